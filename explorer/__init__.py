@@ -1,0 +1,1 @@
+"""A design-space explorer for AI clusters."""

@@ -1,0 +1,1 @@
+"""Turn a front into a decision."""

@@ -1,0 +1,1 @@
+"""The physics and economics: pure functions over arrays that broadcast."""

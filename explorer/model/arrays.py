@@ -1,0 +1,31 @@
+"""The array type of the model, and the few numerical helpers that its formulas share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+# A NumPy array or a scalar; every formula broadcasts. NumPy's stubs cannot follow that mix.
+Array: TypeAlias = Any
+
+TINY = 1e-30
+
+
+def soft_max(a: Array, b: Array) -> Array:
+    """The longer of two times that run side by side, plus some jitter where they are close (a 4-norm)."""
+    a2, b2 = a * a, b * b
+    return np.sqrt(np.sqrt(a2 * a2 + b2 * b2))
+
+
+def exposed(time_s: Array, window_s: Array) -> Array:
+    """What is left of a transfer once it has hidden behind `window_s` of other work."""
+    return np.maximum(time_s - window_s, 0.0)
+
+
+def count_up(x: Array) -> Array:
+    """A ceiling that forgives rounding error, so that 3.0000000001 parts are 3."""
+    return np.ceil(x - 1e-9)
+
+
+def any_of(chance: Array, tries: Array) -> Array:
+    """The chance that at least one of `tries` independent events happens; precise when they are rare."""
+    return -np.expm1(tries * np.log1p(-np.minimum(chance, 1 - 1e-12)))

@@ -1,0 +1,1 @@
+"""Hold the model against measurements, and fit it to them."""

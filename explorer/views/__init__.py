@@ -1,0 +1,1 @@
+"""Tables, charts, the HTML report and exports."""
