@@ -1,0 +1,69 @@
+"""The `explorer` command. Command modules import what is heavy inside their functions."""
+
+import io
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import explorer
+from explorer.cli.common import EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED
+from explorer.errors import ExplorerError, InputError
+
+# Plain help: Rich's costs more than the rest of start-up, and would read `[cluster]` as markup.
+app = typer.Typer(
+    name="explorer",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"explorer {explorer.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Explore AI cluster designs: a workload and limits in, Pareto fronts out."""
+
+
+# The commands, in the order that the help lists them: app.command()(module.function)
+
+
+def _fail(message: object, code: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(code)
+
+
+def main() -> None:
+    """Run the command line, and turn known failures into one message and an exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a non-ASCII name on an ASCII terminal
+    try:
+        try:
+            app(prog_name="explorer")
+        finally:
+            sys.stdout.flush()
+    except InputError as error:
+        _fail(error, EXIT_BAD_INPUT)
+    except ExplorerError as error:
+        _fail(error, EXIT_FAILURE)
+    except KeyboardInterrupt:
+        sys.exit(EXIT_INTERRUPTED)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python flushes once more at exit, so give it somewhere to go.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(EXIT_FAILURE)
+    except OSError as error:
+        _fail(error, EXIT_FAILURE)
