@@ -1,0 +1,290 @@
+"""The catalogue's records: figures with their ranges and sources, grouped in entries of several kinds."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from explorer.errors import InputError, suggest
+
+Trait = str | int | float | bool | list[str]
+
+BASES = ("datasheet", "measured", "reported", "fitted", "estimate", "user")
+
+
+class Figure(NamedTuple):
+    """A quantity in its field's unit. Money is in USD; `currency` says what it was typed in."""
+
+    value: float
+    low: float
+    high: float
+    unit: str
+    basis: str
+    source: str
+    note: str = ""
+    currency: str = "usd"
+
+
+class Field(NamedTuple):
+    """A key that entries of one kind may have: a figure if it has a unit, else a trait."""
+
+    unit: str | None = None
+    meaning: str = ""
+    min: float = 0.0
+    max: float = math.inf
+    positive: bool = False
+    optional: bool = False
+    factor: str | None = None  # figures that name the same factor move together in the draws
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    name: str
+    aliases: tuple[str, ...] = ()
+    about: str = ""
+    traits: dict[str, Any] = field(default_factory=dict)
+    figures: dict[str, Figure] = field(default_factory=dict)
+    origin: str = ""  # the shipped entry that this one is, or started from
+
+    def __getitem__(self, key: str) -> Any:
+        return self.figures[key].value if key in self.figures else self.traits[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.figures or key in self.traits
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.figures[key].value if key in self.figures else self.traits.get(key, default)
+
+
+def fold(spelling: str) -> str:
+    """A name without its case and separators. One between digits stays: llama3-70b is no llama-370b."""
+    dashed = re.sub(r"[\s_\-\u2010-\u2015]+", "-", spelling.casefold())
+    return re.sub(r"(?<!\d)-|-(?!\d)", "", dashed)
+
+
+@dataclass(frozen=True, repr=False)
+class Catalog:
+    """Never changed once made: `with_entry` returns a new one."""
+
+    _fields: dict[str, dict[str, Field]]
+    _entries: dict[str, dict[str, Entry]]
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(self._fields)
+
+    def fields(self, kind: str) -> dict[str, Field]:
+        return self._fields[self._known(kind)]
+
+    def entries(self, kind: str) -> dict[str, Entry]:
+        return self._entries[self._known(kind)]
+
+    def entry(self, kind: str, name: str) -> Entry:
+        """The entry of exactly this name."""
+        entries = self.entries(kind)
+        if name not in entries:
+            raise self._unknown(kind, name)
+        return entries[name]
+
+    def match(self, kind: str, spelling: str) -> Entry | None:
+        """The entry meant by a name in any case, with any separators, or by an alias."""
+        entries = self.entries(kind)
+        if spelling in entries:
+            return entries[spelling]
+        folded = fold(spelling)
+        named = (entry for entry in entries.values() if fold(entry.name) == folded)
+        aliased = (entry for entry in entries.values() if folded in map(fold, entry.aliases))
+        return next(named, None) or next(aliased, None)
+
+    def find(self, kind: str, spelling: str) -> Entry:
+        """As `match`, but an unknown name is refused with the nearest known one."""
+        entry = self.match(kind, spelling)
+        if entry is None:
+            raise self._unknown(kind, spelling)
+        return entry
+
+    def figure(self, key: str) -> Figure:
+        """The figure at "kind.name.field"."""
+        kind, _, rest = key.partition(".")
+        name, _, figure = rest.rpartition(".")
+        if not name:
+            raise InputError(f"{key!r} names no figure; write KIND.NAME.FIELD, as `explorer catalog` lists")
+        entry = self.find(kind, name)
+        if figure not in entry.figures:
+            raise InputError(
+                f"{kind} {entry.name!r} has no figure {figure!r}; {suggest(figure, entry.figures)}"
+            )
+        return entry.figures[figure]
+
+    def with_entry(
+        self, kind: str, name: str, values: Mapping[str, Figure | Trait], like: str | None = None
+    ) -> "Catalog":
+        """Override an entry or add one. A plain number for a figure is certain."""
+        start = self._starting_entry(kind, name, like)
+        problems = [problem for key, value in values.items() if (problem := self.fault(kind, key, value))]
+        missing = [
+            key
+            for key, spec in self.fields(kind).items()
+            if not spec.optional and key not in start and key not in values
+        ]
+        if missing:
+            problems.append(
+                f"a new entry needs {', '.join(missing)}; give them, or start from another with "
+                f'like = "NAME"; to change a known entry, {suggest(name, self.entries(kind))}'
+            )
+        if problems:
+            raise InputError("\n".join(f"catalog.{kind}.{name}: {problem}" for problem in problems))
+        entry = _updated(start, values, self.fields(kind))
+        return Catalog(self._fields, {**self._entries, kind: {**self._entries[kind], entry.name: entry}})
+
+    def fault(self, kind: str, key: str, value: Figure | Trait) -> str | None:
+        """What is wrong with this value for this key, if anything."""
+        if key in ("aliases", "about"):
+            return _type_fault(key, value, [[] if key == "aliases" else ""])
+        fields = self.fields(kind)
+        if key not in fields:
+            return f"unknown key {key!r}; {suggest(key, fields)}"
+        if fields[key].unit is not None:
+            return _figure_fault(key, value, fields[key])
+        examples = [entry.traits[key] for entry in self.entries(kind).values() if key in entry.traits]
+        fault = _type_fault(key, value, examples)
+        if fault is None and isinstance(value, int | float) and not isinstance(value, bool):
+            return _bounds_fault(key, value, fields[key])
+        return fault
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole catalogue as JSON values."""
+        return {
+            kind: {
+                "fields": {key: _without_defaults(spec) for key, spec in fields.items()},
+                "entries": {name: _entry_to_dict(entry) for name, entry in self._entries[kind].items()},
+            }
+            for kind, fields in self._fields.items()
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Catalog":
+        """Undo `to_dict`. What the catalogue has gained since then is taken from the shipped one."""
+        from explorer.catalog.load import load_catalog  # which imports this module
+
+        shipped = load_catalog()
+        fields, entries = dict(shipped._fields), dict(shipped._entries)
+        for kind, table in saved.items():
+            declared = {key: Field(**spec) for key, spec in table["fields"].items()}
+            gained = fields.get(kind, {}).keys() - declared.keys()
+            donors = entries.get(kind, {})
+            fields[kind] = {**fields.get(kind, {}), **declared}
+            entries[kind] = donors | {
+                name: _filled(_entry_from_dict(kind, name, entry), donors, gained)
+                for name, entry in table["entries"].items()
+            }
+        return cls(fields, entries)
+
+    def _known(self, kind: str) -> str:
+        if kind not in self._fields:
+            raise InputError(f"the catalogue has no kind {kind!r}; {suggest(kind, self._fields)}")
+        return kind
+
+    def _unknown(self, kind: str, spelling: str) -> InputError:
+        return InputError(f"unknown {kind} {spelling!r}; {suggest(spelling, self.entries(kind))}")
+
+    def _starting_entry(self, kind: str, name: str, like: str | None) -> Entry:
+        known = self.match(kind, name)
+        if like is None:
+            return known or Entry(kind, name)
+        # With `like`, a name that is only another entry's alias makes a new entry.
+        if known is None or fold(known.name) != fold(name):
+            known = Entry(kind, name)
+        return replace(self.find(kind, like), name=known.name, aliases=known.aliases, about=known.about)
+
+
+def _updated(entry: Entry, values: Mapping[str, Any], fields: Mapping[str, Field]) -> Entry:
+    traits, figures = dict(entry.traits), dict(entry.figures)
+    for key in (key for key in values if key in fields):
+        value, unit = values[key], fields[key].unit
+        if unit is None:
+            traits[key] = value
+        elif isinstance(value, Figure):
+            figures[key] = value._replace(unit=unit)
+        else:
+            figures[key] = Figure(float(value), float(value), float(value), unit, "user", "")
+    aliases = (*entry.aliases, *values.get("aliases", ()))
+    return replace(
+        entry, traits=traits, figures=figures, aliases=aliases, about=values.get("about", entry.about)
+    )
+
+
+def _type_name(value: object) -> str | None:
+    if isinstance(value, list):
+        return "a list of names" if all(isinstance(item, str) for item in value) else None
+    names = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+    return next((name for kind, name in names.items() if isinstance(value, kind)), None)
+
+
+def _type_fault(key: str, value: object, examples: list[Any]) -> str | None:
+    """A trait has the type that it has in the other entries."""
+    wanted = {_type_name(example) or "" for example in examples or [True, 0.0, "", []]}
+    if _type_name(value) in wanted or (_type_name(value) == "a whole number" and "a number" in wanted):
+        return None
+    shown = "a range" if isinstance(value, Figure) else repr(value)
+    return f"{key} is {shown}, but must be {' or '.join(sorted(wanted))}"
+
+
+def _figure_fault(key: str, value: object, spec: Field) -> str | None:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return _bounds_fault(key, value, spec)
+    if not isinstance(value, Figure):
+        return f"{key} is {value!r}, but must be a number ({spec.unit}) or {{ value, low, high }}"
+    for label, number in ((key, value.value), (f"{key}.low", value.low), (f"{key}.high", value.high)):
+        if fault := _bounds_fault(label, number, spec):
+            return fault
+    if not value.low <= value.value <= value.high:
+        return f"{key} needs low <= value <= high, but has {value.low:g}, {value.value:g}, {value.high:g}"
+    return None
+
+
+def _bounds_fault(key: str, number: float, spec: Field) -> str | None:
+    if not abs(number) < 1e300:  # unlike isfinite, this takes whole numbers too large for a float
+        return f"{key} is {number}, but must be a finite number"
+    if spec.positive and number <= 0:
+        return f"{key} is {number:g}, but must be above zero"
+    if spec.min <= number <= spec.max:
+        return None
+    bound = f"at least {spec.min:g}" if number < spec.min else f"at most {spec.max:g}"
+    return f"{key} is {number:g}, but must be {bound}" + (f" ({spec.unit})" if spec.unit else "")
+
+
+def _without_defaults(record: Field | Figure) -> dict[str, Any]:
+    defaults = record._field_defaults
+    return {
+        key: value for key, value in record._asdict().items() if key not in defaults or value != defaults[key]
+    }
+
+
+def _entry_to_dict(entry: Entry) -> dict[str, Any]:
+    return {
+        "aliases": list(entry.aliases),
+        "about": entry.about,
+        "origin": entry.origin,
+        "traits": dict(entry.traits),
+        "figures": {key: _without_defaults(figure) for key, figure in entry.figures.items()},
+    }
+
+
+def _entry_from_dict(kind: str, name: str, saved: Mapping[str, Any]) -> Entry:
+    figures = {key: Figure(**figure) for key, figure in saved["figures"].items()}
+    return Entry(
+        kind, name, tuple(saved["aliases"]), saved["about"], dict(saved["traits"]), figures, saved["origin"]
+    )
+
+
+def _filled(entry: Entry, donors: Mapping[str, Entry], gained: set[str]) -> Entry:
+    """The entry with the fields declared since it was saved, from the shipped entry that it started from."""
+    donor = donors.get(entry.origin)
+    if donor is None or not gained:
+        return entry
+    traits = {key: trait for key, trait in donor.traits.items() if key in gained}
+    figures = {key: figure for key, figure in donor.figures.items() if key in gained}
+    return replace(entry, traits=entry.traits | traits, figures=entry.figures | figures)
