@@ -15,7 +15,7 @@ _VARIANTS = r"[-_ ](instruct|chat|base|it|pt|hf|thinking|v0\.\d|\d{4})"
 
 
 def match_model(catalog: Catalog, spelling: str) -> Entry | None:
-    """The model meant by a catalogue name, an alias or a hub name such as meta-llama/Llama-3.1-70B-Instruct."""
+    """The model meant by a name, an alias or a hub name such as meta-llama/Llama-3.1-70B-Instruct."""
     bare = re.sub(rf"^({_MAKERS})/|({_VARIANTS})+$", "", spelling.strip(), flags=re.IGNORECASE)
     return catalog.match("model", spelling) or catalog.match("model", bare)
 
