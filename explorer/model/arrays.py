@@ -8,6 +8,9 @@ import numpy as np
 Array: TypeAlias = Any
 
 TINY = 1e-30
+HOUR_S = 3600.0
+DAY_S = 24 * HOUR_S
+YEAR_S = 365 * DAY_S
 
 
 def soft_max(a: Array, b: Array) -> Array:
