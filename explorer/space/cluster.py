@@ -1,0 +1,172 @@
+"""`[cluster]`, `[plan]`, `[[option]]` and `[existing]`: the choices that each knob has."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from explorer.catalog.entries import Catalog
+from explorer.errors import InputError
+from explorer.space.bounds import check_bound
+from explorer.space.currencies import rates_of
+from explorer.space.document import Table, read_range, shown
+from explorer.space.keys import read_name
+from explorer.space.knobs import KNOBS, read_knob
+from explorer.space.quantities import parse_quantity
+
+Choices = dict[str, tuple[Any, ...]]  # None is the reference value, or solved; a refused knob has no choices
+
+_SERVER_GPUS = 8
+_RUNGS = (8, 9, 10, 12, 13, 14)  # times a power of two: 256, 288, 320, 384, 416, 448
+_EVERY_SERVER_UP_TO = 16  # sizes
+
+
+class Option(NamedTuple):
+    """A whole offer. A quoted price replaces the bill of materials for the hardware."""
+
+    knobs: dict[str, Any]
+    price_usd: float | None = None
+
+
+def ladder(least: int, most: int) -> tuple[int, ...]:
+    """Both ends, and between them about six friendly sizes for each doubling."""
+    sizes: Sequence[int] = range(least + -least % _SERVER_GPUS, most, _SERVER_GPUS)
+    if len(sizes) > _EVERY_SERVER_UP_TO:
+        sizes = [rung << power for power in range(most.bit_length()) for rung in _RUNGS]
+        sizes = [*range(_SERVER_GPUS, 64, _SERVER_GPUS), *sizes]
+    return tuple(sorted({least, most, *(n for n in sizes if least < n < most and n % _SERVER_GPUS == 0)}))
+
+
+def read_choices(table: Table, catalog: Catalog, kind: str, elsewhere: Mapping[str, str]) -> Choices:
+    """The choices for each knob that `[cluster]` or `[plan]` gives."""
+    section = table.path[0]
+    table.allow(
+        [name for name, knob in KNOBS.items() if knob.section == section and knob.applies(kind)], elsewhere
+    )
+    return {name: table.read(name, partial(_choices, name, catalog, kind)) or () for name in table.values}
+
+
+def _choices(name: str, catalog: Catalog, kind: str, raw: Any) -> tuple[Any, ...]:
+    read = partial(read_knob, name, catalog=catalog, kind=kind)
+    if isinstance(raw, dict):
+        if name != "gpus":
+            raise InputError("only gpus takes { min, max }; give one value or a list")
+        least, most = read_range(raw, read)
+        if least is None or most is None:
+            raise InputError("needs both min and max")
+        return ladder(least, most)
+    if not isinstance(raw, list):
+        return (read(raw),)
+    if not raw:
+        raise InputError("is an empty list; give a value, or leave the key out")
+    check_bound("choices", len(raw))
+    values, faults = [], []
+    for item in raw:
+        try:
+            values.append(read(item))
+        except InputError as error:
+            faults.append(f"{shown(item)}: {error}")
+    if faults:
+        raise InputError("\n".join(faults))
+    if KNOBS[name].type in ("int", "float"):
+        values.sort(key=lambda value: -1 if value is None else value)
+    return tuple(dict.fromkeys(values))
+
+
+def read_options(
+    files: Sequence[Table], catalog: Catalog, kind: str, choices: Choices, elsewhere: Mapping[str, str]
+) -> dict[str, Option]:
+    options: dict[str, Option] = {}
+    for table in (table for file in files for table in _option_tables(file)):
+        knobs = [name for name, knob in KNOBS.items() if knob.applies(kind)]
+        table.allow(["name", "price_usd", *knobs], elsewhere)
+        name = table.read("name", read_label)
+        if "name" not in table:
+            table.refuse("name", "is missing; each [[option]] needs one")
+        elif name in options:
+            table.refuse("name", "is the name of another [[option]]; give each its own")
+        given = {
+            knob: table.read(knob, partial(read_knob, knob, catalog=catalog, kind=kind))
+            for knob in knobs
+            if knob in table
+        }
+        price_usd = table.read("price_usd", partial(_price, catalog))
+        _check_option(table, choices)
+        options[name or f"option {len(options) + 1}"] = Option(given, price_usd)
+    with files[-1].checking("option"):
+        check_bound("options", len(options), least=0)
+    return options
+
+
+def _option_tables(file: Table) -> list[Table]:
+    raw = file.values.get("option", [])
+    tables = [raw] if isinstance(raw, dict) else raw
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        file.refuse("option", "must be tables: write [[option]] above each")
+        return []
+    return [Table(file.source, ("option", index), table) for index, table in enumerate(tables)]
+
+
+def read_label(raw: object) -> str:
+    """A name of the user's own. A year or a quote's number needs no quotes."""
+    name = read_name(str(raw) if type(raw) is int and raw < 1e30 else raw)
+    if len(name) > 200 or any(ord(letter) < 32 or 127 <= ord(letter) < 160 for letter in name):
+        raise InputError("must be one line of at most 200 characters")
+    return name
+
+
+def _price(catalog: Catalog, raw: Any) -> float:
+    if isinstance(raw, dict):
+        raise InputError("a quote is certain; give one number")
+    price_usd = parse_quantity(raw, "USD", rates_of(catalog)).value
+    if price_usd <= 0:
+        raise InputError("must be above zero; leave it out to use the bill of materials")
+    return price_usd
+
+
+def _check_option(table: Table, choices: Choices) -> None:
+    for name in ("accelerator", "gpus"):
+        if name not in table and name not in choices:
+            table.refuse(name, "is missing; give it here or under [cluster]")
+        elif name not in table and "price_usd" in table and len(choices[name]) > 1:
+            table.refuse(
+                "price_usd", f"is one price for several choices of {name}; give {name} in this option"
+            )
+
+
+def possible(name: str, choices: Choices, options: Mapping[str, Option]) -> set[Any]:
+    """Every value that was given for a knob and is in force for some design."""
+    own = [option.knobs[name] for option in options.values() if name in option.knobs]
+    return {*own, *(choices.get(name, ()) if not options or len(own) < len(options) else ())}
+
+
+def check_cluster(cluster: Table, choices: Choices, options: Mapping[str, Option]) -> None:
+    """Refuse what is missing, and what would be ignored."""
+    for name, example in (("accelerator", '"h100-sxm"'), ("gpus", "1024")):
+        if name not in choices and not options:
+            cluster.refuse(name, f"is missing; add, say, {name} = {example} under [cluster]")
+    if (
+        "memory_pool_gb" in choices
+        and "memory_pool" not in choices
+        and not possible("memory_pool", {}, options)
+    ):
+        cluster.refuse("memory_pool_gb", "applies only with a memory_pool; choose one, or remove this")
+    for name in choices:
+        if options and cluster.was_set(name) and all(name in option.knobs for option in options.values()):
+            cluster.refuse(name, f"has no effect, as every [[option]] gives it; set option.NAME.{name}")
+
+
+def read_existing(table: Table, catalog: Catalog, choices: Choices, options: Mapping[str, Option]) -> int:
+    """The number of GPUs that are already owned."""
+    table.allow(("gpus", "accelerator"))
+    if table.values and "gpus" not in table:
+        table.refuse("gpus", "is missing; give the number of GPUs that are already owned")
+    gpus = table.read("gpus", lambda raw: 0 if raw in (0, "0") else read_knob("gpus", raw, catalog))
+    owned = table.read("accelerator", partial(read_knob, "accelerator", catalog=catalog))
+    accelerators = (possible("accelerator", choices, options) | {owned}) - {None}
+    if gpus and len(accelerators) > 1:
+        table.refuse(
+            "accelerator" if owned else "gpus",
+            f"mixed generations cannot be modelled ({', '.join(sorted(accelerators))}): one job runs at the pace "
+            "of its slowest GPU; keep to the accelerator that is owned, or remove [existing]",
+        )
+    return gpus or 0

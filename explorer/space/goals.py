@@ -1,0 +1,86 @@
+"""`[objectives]` and `[limits]`: what to optimize, and what a design must meet."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+from explorer.errors import InputError, suggest
+from explorer.space.bounds import check_bound
+from explorer.space.columns import COLUMNS, split_quantile
+from explorer.space.currencies import Rates
+from explorer.space.document import Table, read_range
+from explorer.space.keys import read_name
+from explorer.space.knobs import KNOBS
+from explorer.space.quantities import parse_quantity
+from explorer.space.syntax import key_name
+
+DEFAULT_OBJECTIVES = {
+    "training": ("days_to_train", "capex_usd"),
+    "serving": ("usd_per_million_tokens", "capex_usd"),
+}
+_SIGNED = ("capex_adjustment_usd",)
+
+
+class Limit(NamedTuple):
+    min: float | None = None
+    max: float | None = None
+
+
+def unit_of(column: str, kind: str) -> str:
+    """The unit of a column that can be an objective or a limit. Any other is refused."""
+    name, quantile = split_quantile(column)
+    declared = COLUMNS.get(name) or KNOBS.get(name)
+    if declared is None:
+        usable = [
+            known
+            for known, spec in (*COLUMNS.items(), *KNOBS.items())
+            if spec.type in ("int", "float") and spec.kind in (kind, "both")
+        ]
+        raise InputError(f"{column!r} is no result column; {suggest(name, usable)}")
+    if declared.type not in ("int", "float"):
+        raise InputError(f"{name} is not a number; choose a numeric column")
+    if declared.kind not in (kind, "both"):
+        raise InputError(f"{name} is a column of {declared.kind} workloads, and this one is {kind}")
+    if name == "violation":
+        raise InputError("violation comes from the limits themselves; choose another column")
+    if quantile and (name not in COLUMNS or declared.type != "float" or name == "p_within_limits"):
+        raise InputError(f"{name} is the same in every draw; drop {quantile}")
+    return declared.unit
+
+
+def read_objectives(table: Table, kind: str) -> dict[str, str]:
+    table.allow(("minimize", "maximize"))
+    if not table.values:
+        return dict.fromkeys(DEFAULT_OBJECTIVES[kind], "minimize")
+    objectives: dict[str, str] = {}
+    for direction, raw in table.values.items():
+        if not any(table.values.values()):
+            table.refuse(direction, "is empty; name a result column, or leave [objectives] out")
+        for item in raw if isinstance(raw, list) else [raw]:
+            with table.checking(direction):
+                column = key_name(read_name(item))
+                unit_of(column, kind)
+                if objectives.setdefault(column, direction) != direction:
+                    raise InputError(f"{column} is under both minimize and maximize; keep one")
+        with table.checking(direction):
+            check_bound("objectives", len(objectives), least=0)
+    return objectives
+
+
+def read_limits(table: Table, kind: str, rates: Rates) -> dict[str, Limit]:
+    limits = {column: table.read(column, partial(_limit, column, kind, rates)) for column in table.values}
+    return {column: limit for column, limit in limits.items() if limit is not None}
+
+
+def _limit(column: str, kind: str, rates: Rates, raw: Any) -> Limit | None:
+    unit = unit_of(column, kind)
+    if isinstance(raw, str) and key_name(raw) == "none":  # so that --set can lift a limit
+        return None
+    if not isinstance(raw, dict):
+        raise InputError("does not say which way it binds; write { max = ... } or { min = ... }")
+    limit = Limit(*read_range(raw, lambda end: parse_quantity(end, unit, rates).value))
+    name = split_quantile(column)[0]
+    if name not in _SIGNED and any(end is not None and end < 0 for end in limit):
+        raise InputError("must not be negative")
+    if limit.max == 0 and (name == "gpus" or (name in COLUMNS and COLUMNS[name].headline)):
+        raise InputError("max must be above zero")
+    return limit

@@ -1,0 +1,229 @@
+"""`[assumptions]` and `[catalog.KIND.NAME]`: the user's own figures, laid over the shipped catalogue."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from explorer.catalog.entries import BASES, Catalog, Field, Figure, fold
+from explorer.catalog.models import shape_of
+from explorer.errors import InputError
+from explorer.space.currencies import RATE_PREFIX, Rates, currency_code, rates_of
+from explorer.space.design import REFERENCE_TRAITS
+from explorer.space.document import Table, named_parts, read_part
+from explorer.space.keys import Key, choices, read_name, read_value
+from explorer.space.knobs import KNOBS, SOFTWARE_KINDS
+from explorer.space.quantities import parse_quantity
+from explorer.space.syntax import key_name
+
+_FIGURE_PARTS = ("value", "low", "high", "basis", "source", "note")
+_BASIS = Key("basis", "catalog", "str", "", "", choices=choices(*BASES))
+_MATURITY = Key(
+    "maturity", "catalog", "str", "", "", choices=choices("shipping", "announced", "hypothetical")
+)
+
+
+def apply_overrides(catalog: Catalog, files: Sequence[Table], elsewhere: Mapping[str, str]) -> Catalog:
+    """The catalogue with each file's figures, a later file's over an earlier one's."""
+    assumptions = [file.table("assumptions") for file in files]
+    for table in assumptions:  # first, as any file's rate holds for every file's prices
+        catalog = _with_rates(catalog, table)
+    for file, table in zip(files, assumptions, strict=True):
+        table.allow([key for key in catalog.fields("assumptions") if not _is_rate(key, catalog)], elsewhere)
+        catalog = catalog.with_entry("assumptions", "default", _entry_values(catalog, "assumptions", table))
+        kinds = file.table("catalog")
+        kinds.allow(
+            [kind for kind in catalog.kinds if kind != "assumptions"], {"assumptions": "write [assumptions]"}
+        )
+        for kind in sorted(kinds.values, key=lambda kind: kind == "accelerator"):  # it names other entries
+            catalog = _with_entries(catalog, kind, kinds.table(kind))
+    return catalog
+
+
+def _is_rate(key: str, catalog: Catalog) -> bool:
+    return key.startswith(RATE_PREFIX) and key.removeprefix(RATE_PREFIX) in rate_codes(catalog)
+
+
+def rate_codes(catalog: Catalog) -> list[str]:
+    """The currencies that can be given a rate."""
+    codes = (key.removeprefix(RATE_PREFIX) for key in catalog.fields("assumptions"))
+    return [code for code in codes if len(code) == 3]
+
+
+def _with_rates(catalog: Catalog, assumptions: Table) -> Catalog:
+    table, known = assumptions.table("usd_per"), rate_codes(catalog)
+    assumptions.values.pop("usd_per", None)
+    # The catalogue's own name for a rate, usd_per_cny, is as good as the table.
+    flat = [key for key in assumptions.values if _is_rate(key, catalog)]
+    for holder, key in [(assumptions, key) for key in flat] + [(table, key) for key in table.values]:
+        with holder.checking(key):
+            code = currency_code(key.removeprefix(RATE_PREFIX), {}) or key.removeprefix(RATE_PREFIX)
+            if code == "usd" and holder.values[key] == 1:
+                continue
+            if code not in known:
+                raise InputError(f"unknown currency; choose from {', '.join(known)}")
+            field = catalog.fields("assumptions")[RATE_PREFIX + code]
+            rate = _figure(holder.values[key], field._replace(unit=""), {}, holder)
+            if fault := catalog.fault("assumptions", RATE_PREFIX + code, rate):
+                raise InputError(f"{fault}; a rate is the dollars that one {code.upper()} buys")
+            catalog = catalog.with_entry("assumptions", "default", {RATE_PREFIX + code: rate})
+    for key in flat:
+        del assumptions.values[key]
+    return catalog
+
+
+def _with_entries(catalog: Catalog, kind: str, table: Table) -> Catalog:
+    waiting = list(_entry_tables(table, ""))
+    while waiting:
+        # An entry waits for the one that it is like, so that their order in the file does not matter.
+        name, holder, key = next(
+            (one for one in waiting if not _waits(catalog, kind, one, waiting)), waiting[0]
+        )
+        waiting.remove((name, holder, key))
+        entry = holder.table(key)
+        like = entry.read("like", lambda raw: catalog.find(kind, read_name(raw)).name)  # noqa: B023
+        if "like" in entry and like is None:
+            continue
+        entry.values.pop("like", None)
+        entry.allow([*catalog.fields(kind), "aliases", "about", "like"])
+        values = _entry_values(catalog, kind, entry)
+        if like and "default" in catalog.fields(kind):  # a copy of the default entry is not another default
+            values.setdefault("default", False)
+        with holder.checking(key):
+            if like or catalog.match(kind, name) or len(values) == len(entry.typed):
+                catalog = _with_entry(catalog, kind, name, values, like)
+    return catalog
+
+
+def _with_entry(catalog: Catalog, kind: str, name: str, values: dict[str, Any], like: str | None) -> Catalog:
+    if not (name.strip() and name.isprintable()):
+        raise InputError("needs a name of printable characters")
+    try:
+        changed = catalog.with_entry(kind, name, values, like)
+        if kind == "model":
+            shape_of(changed.find(kind, name))
+    except InputError as error:
+        raise InputError(str(error).replace(f"catalog.{kind}.{name}: ", "")) from None
+    if kind in SOFTWARE_KINDS.values():
+        changed = _one_default(changed, kind, name if values.get("default") else None)
+    return changed
+
+
+def _one_default(catalog: Catalog, kind: str, chosen: str | None) -> Catalog:
+    defaults = [name for name, entry in catalog.entries(kind).items() if entry.get("default")]
+    if not defaults:
+        raise InputError(f"leaves no default {kind}; set default = true on another entry instead")
+    for name in defaults:
+        if chosen and name != catalog.find(kind, chosen).name:
+            catalog = catalog.with_entry(kind, name, {"default": False})
+    return catalog
+
+
+_Place = tuple[str, Table, str]  # an entry's name, the table that holds it and its key there
+
+
+def _entry_tables(table: Table, prefix: str) -> Iterator[_Place]:
+    """TOML splits [catalog.model.llama3.1-405b] at its point; a key that starts with a digit is such a rest."""
+    for key, values in table.values.items():
+        name = prefix + table.typed[key]
+        parts = values if isinstance(values, dict) else {}
+        rests = {rest: part for rest, part in parts.items() if rest[:1].isdigit() and isinstance(part, dict)}
+        if rests:
+            table.values[key] = {part: value for part, value in parts.items() if part not in rests}
+            yield from _entry_tables(Table(table.source, (*table.path, key), rests), name + ".")
+        if table.values[key] or not rests:
+            yield name, table, key
+
+
+def _waits(catalog: Catalog, kind: str, place: _Place, waiting: list[_Place]) -> bool:
+    values = place[1].values[place[2]]
+    like = (
+        next((v for k, v in values.items() if key_name(k) == "like"), None)
+        if isinstance(values, dict)
+        else None
+    )
+
+    def identity(name: str) -> str:
+        entry = catalog.match(kind, name)
+        return fold(entry.name if entry else name)
+
+    return isinstance(like, str) and any(
+        other is not place and identity(other[0]) == identity(like) for other in waiting
+    )
+
+
+def _entry_values(catalog: Catalog, kind: str, table: Table) -> dict[str, Any]:
+    """The table's figures and traits, less those that are refused."""
+    fields, rates, values = catalog.fields(kind), rates_of(catalog), {}
+    for key, raw in table.values.items():
+        with table.checking(key):
+            if key in fields and fields[key].unit is not None:
+                value: Any = _figure(raw, fields[key], rates, table)
+            else:
+                value = _trait(catalog, kind, key, raw)
+            if fault := catalog.fault(kind, key, value):
+                raise InputError(fault)
+            values[key] = value
+    return values
+
+
+def _figure(raw: Any, field: Field, rates: Rates, table: Table) -> Figure:
+    unit = field.unit or ""
+    parts = named_parts(raw, _FIGURE_PARTS) if isinstance(raw, dict) else {"value": raw}
+    if "value" not in parts:
+        raise InputError("needs a value too: { value, low, high }")
+    if isinstance(raw, dict):
+        read = [
+            read_part(parts, part, lambda x: parse_quantity(x, unit, rates)) for part in _FIGURE_PARTS[:3]
+        ]
+    else:
+        read = [parse_quantity(raw, unit, rates)]
+    typed = [quantity for quantity in read if quantity]
+    currencies = {quantity.currency or "usd" for quantity in typed}
+    if len(currencies) > 1:
+        raise InputError("mixes currencies, as a plain number is dollars; write each with its currency")
+    value, low, high = ((quantity or typed[0]).value for quantity in [*read, None, None][:3])
+    if low > high:
+        raise InputError("low is above high, or one of them is on the wrong side of value")
+    basis = read_part(parts, "basis", lambda x: read_value(_BASIS, x)) or "user"
+    source, note = (read_part(parts, part, _text) for part in ("source", "note"))
+    # The file's name alone, so that a run folder does not depend on where the file was kept.
+    source = table.source.label.replace("\\", "/").rpartition("/")[2] if source is None else source
+    return Figure(value, low, high, unit, basis, source, note or "", currencies.pop())
+
+
+def _text(raw: object) -> str:
+    if not isinstance(raw, str):
+        raise InputError("must be text in quotes")
+    return raw
+
+
+def _trait(catalog: Catalog, kind: str, key: str, raw: Any) -> Any:
+    """A trait in the type that other entries have for it. One that names a knob's value is checked as such."""
+    if isinstance(raw, dict):
+        raise InputError("takes one certain value, not a range")
+    if kind == "accelerator" and key == "scale_up":
+        return catalog.find("scale_up", read_name(raw)).name
+    known = [entry.traits[key] for entry in catalog.entries(kind).values() if key in entry.traits]
+    if key == "aliases" or (known and isinstance(known[0], list)):
+        names = raw if isinstance(raw, list) else [raw]
+        return [read_value(KNOBS["scale_out"], name) for name in names] if key == "fabrics" else names
+    if rule := _trait_rule(kind, key, known):
+        value = read_value(rule, raw)
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(raw, str):
+        return next((name for name in known if isinstance(name, str) and fold(name) == fold(raw)), raw)
+    return raw
+
+
+def _trait_rule(kind: str, key: str, known: list[Any]) -> Key | None:
+    if kind == "accelerator" and key in REFERENCE_TRAITS:
+        return KNOBS[key]
+    if (kind, key) == ("scale_up", "family"):
+        return KNOBS["scale_up"]
+    if key == "maturity":
+        return _MATURITY
+    if known and isinstance(known[0], bool):
+        return Key(key, "catalog", "bool", "", "")
+    if known and isinstance(known[0], int | float):  # the field's own bounds are checked afterwards
+        positive = key == "gpus_per_server"
+        return Key(key, "catalog", "float", "", "", min=-1e30, positive=positive, kilo=None)
+    return None

@@ -1,0 +1,129 @@
+"""Load a space file: every section is read, and all its problems are raised together."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from explorer.catalog.entries import Catalog
+from explorer.catalog.load import load_catalog
+from explorer.errors import suggest
+from explorer.space.cluster import (
+    Choices,
+    Option,
+    check_cluster,
+    read_choices,
+    read_existing,
+    read_label,
+    read_options,
+)
+from explorer.space.currencies import rates_of
+from explorer.space.document import Table
+from explorer.space.files import open_space, with_includes
+from explorer.space.goals import read_limits, read_objectives
+from explorer.space.knobs import KNOBS
+from explorer.space.overrides import apply_overrides
+from explorer.space.space import Space
+from explorer.space.syntax import key_name
+from explorer.space.workload import DATA_KEYS, WORKLOAD_KEYS, read_kind, read_workload
+
+SECTIONS = (
+    "name", "include", "workload", "cluster", "option", "existing", "plan", "assumptions", "catalog",
+    "objectives", "limits",
+)  # fmt: skip
+
+
+def load_space(
+    path_or_dict: str | PathLike[str] | Mapping[str, Any],
+    sets: Sequence[str] = (),
+    *,
+    need_cluster: bool = True,
+) -> Space:
+    """Read and check a space file, or a dict of the same form. Each of `sets` is a SECTION.KEY=VALUE.
+
+    Without `need_cluster` the file may leave the cluster out: such a space serves `Space.with_workload` only.
+    """
+    top = open_space(path_or_dict, sets)
+    workload_table = top.table("workload")
+    kind = read_kind(workload_table)
+    elsewhere = _elsewhere(kind, load_catalog())
+    top.allow(SECTIONS, elsewhere)
+    files = with_includes(top)
+    catalog = apply_overrides(load_catalog(), files, elsewhere)
+    workload = read_workload(workload_table, kind, catalog, elsewhere)
+
+    cluster, existing = top.table("cluster"), top.table("existing")
+    choices = read_choices(cluster, catalog, kind, elsewhere)
+    choices |= read_choices(top.table("plan"), catalog, kind, elsewhere)
+    options = _chosen_options(top, read_options(files, catalog, kind, choices, elsewhere))
+    if need_cluster:
+        check_cluster(cluster, choices, options)
+    existing_gpus = read_existing(existing, catalog, choices, options)
+    objectives = read_objectives(top.table("objectives"), kind)
+    limits = read_limits(top.table("limits"), kind, rates_of(catalog))
+    name = top.read("name", read_label) or Path(top.source.label).stem
+    top.source.raise_problems()
+    assert workload is not None  # or there would have been a problem
+
+    laddered = isinstance(cluster.values.get("gpus"), dict)
+    space = Space(
+        name, catalog, workload, *_fixed_and_axes(choices, options), options, objectives, limits, existing_gpus,
+        (choices["gpus"][0], choices["gpus"][-1]) if laddered else None, workload.least_storage_tb,
+    )  # fmt: skip
+    if need_cluster:
+        _check_sizes(space, top, existing)
+    return space
+
+
+def _elsewhere(kind: str, catalog: Catalog) -> dict[str, str]:
+    """Why a known key is refused where it stands: it is in the wrong section, or for the other kind of job."""
+    reasons = dict.fromkeys(("name", "include"), "belongs at the top of the file, above the first [section]")
+    reasons |= dict.fromkeys(catalog.fields("assumptions"), "belongs under [assumptions]")
+    reasons |= dict.fromkeys(("minimize", "maximize"), "belongs under [objectives]")
+    reasons["data"] = "belongs under [workload], of a training job"
+    reasons["price_usd"] = "belongs in an [[option]], or under [catalog.KIND.NAME]"
+    for name, key in (KNOBS | WORKLOAD_KEYS | DATA_KEYS).items():
+        other = (
+            f'applies to {key.kind} only, and this workload is {kind}; remove it, or set kind = "{key.kind}"'
+        )
+        reasons[name] = f"belongs under [{key.section}]" if key.applies(kind) else other
+    return reasons
+
+
+def _chosen_options(top: Table, options: dict[str, Option]) -> dict[str, Option]:
+    """All the options, or the one that `--set option=NAME` picks."""
+    picked = top.source.picked_option
+    if picked is None:
+        return options
+    chosen = {name: option for name, option in options.items() if key_name(name) == key_name(picked)}
+    if not chosen:
+        top.refuse("--set option", f"there is no [[option]] named {picked!r}; {suggest(picked, options)}")
+    return {picked: options[picked]} if picked in options else chosen or options
+
+
+def _fixed_and_axes(choices: Choices, options: Mapping[str, Option]) -> tuple[dict[str, Any], Choices]:
+    """The knobs with one choice and those with several, in the order of KNOBS whatever the file's."""
+    knobs: Choices = {"option": tuple(options)} if options else {}
+    for name in KNOBS:
+        if name in choices and not (options and all(name in option.knobs for option in options.values())):
+            knobs[name] = choices[name]
+    fixed = {name: values[0] for name, values in knobs.items() if len(values) == 1}
+    return fixed, {name: values for name, values in knobs.items() if len(values) > 1}
+
+
+def _check_sizes(space: Space, top: Table, existing: Table) -> None:
+    """What can be judged only once sizes are rounded."""
+    if not space.existing_gpus:
+        return
+    sizing = [name for name in space.axes if name in ("option", "accelerator", "gpus", "scale_up_domain")]
+    ranges = [
+        range(len(values)) if name in sizing and name != "gpus" else [len(values) - 1]
+        for name, values in space.axes.items()
+    ]
+    largest = max(space.design(point)["gpus"] for point in product(*ranges))
+    if space.existing_gpus > largest:
+        existing.refuse(
+            "gpus", f"is above the largest cluster ({largest:,} GPUs); cluster.gpus counts old and new"
+        )
+        top.source.raise_problems()

@@ -1,0 +1,152 @@
+"""A loaded space: the workload, the choices for each knob, the goals and the figures. It needs no file."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from explorer.catalog.entries import Catalog
+from explorer.errors import InputError, suggest
+from explorer.model.transformer import Shape
+from explorer.space.cluster import Option
+from explorer.space.design import Design, resolve_design
+from explorer.space.goals import Limit
+from explorer.space.knobs import KNOBS, SOFTWARE_KINDS
+from explorer.space.workload import Data, Workload
+
+__all__ = ["Data", "Design", "Limit", "Option", "Space", "Workload"]
+
+_NO_OPTION = Option({})
+
+
+@dataclass(frozen=True)
+class Space:
+    name: str
+    catalog: Catalog = field(repr=False)  # with the file's overrides and assumptions
+    workload: Workload
+    fixed: dict[str, Any]  # the knobs with one choice, and `option` where there is just one
+    axes: dict[str, tuple[Any, ...]]  # those with several; a choice of None is the reference value, or solved
+    options: dict[str, Option]
+    objectives: dict[str, str]
+    limits: dict[str, Limit]
+    existing_gpus: int = 0
+    gpus_range: tuple[int, int] | None = None  # where `gpus` was given as { min, max }
+    least_storage_tb: float = 0.0  # what the workload that the cluster was built for needs
+
+    @property
+    def size(self) -> int:
+        """Points on the grid. Several can be the same design."""
+        return math.prod(len(choices) for choices in self.axes.values())
+
+    def ordered(self, knob: str) -> bool:
+        """Whether neighbouring choices of this knob make similar designs."""
+        return knob in KNOBS and KNOBS[knob].type in ("int", "float")
+
+    def choices(self, point: Sequence[int]) -> dict[str, Any]:
+        """Each axis's value at a point, which is an index for each axis. An option's own knobs prevail."""
+        chosen = {name: values[index] for (name, values), index in zip(self.axes.items(), point, strict=True)}
+        if self.options:
+            knobs = self._option(chosen).knobs
+            chosen.update((name, knobs[name]) for name in knobs if name in chosen)
+        return chosen
+
+    def design(self, point: Sequence[int]) -> Design:
+        return self.resolve(self.choices(point))
+
+    def resolve(self, choices: Mapping[str, Any]) -> Design:
+        """The design of the fixed knobs, overridden by the chosen option's and then by these."""
+        option = self._option(choices)
+        return resolve_design(
+            self.catalog,
+            {**self.fixed, "price_usd": option.price_usd, **option.knobs, **choices},
+            self.workload.kind,
+            least_storage_tb=self.least_storage_tb,
+            gpus_range=None if "gpus" in option.knobs else self.gpus_range,
+        )
+
+    def only_design(self) -> Design:
+        """The one design of a space that leaves no choice."""
+        if self.axes:
+            several = ", ".join(f"{name} ({len(values)})" for name, values in self.axes.items())
+            name, values = next(iter(self.axes.items()))
+            key = f"{KNOBS[name].section}.{name}" if name in KNOBS else "option"
+            raise InputError(
+                f"{self.name}: one design is needed, but there are several choices for {several}; fix each, "
+                f"as with --set {key}={'auto' if values[-1] is None else values[-1]}, or run `explorer sweep`"
+            )
+        return self.resolve({})
+
+    def with_workload(self, other: "Space") -> "Space":
+        """The same hardware and assumptions, with the other's workload, plan, software, objectives and limits."""
+        catalog = self.catalog
+        for kind in ("model", SOFTWARE_KINDS[other.workload.kind]):
+            for name, entry in other.catalog.entries(kind).items():
+                if entry != catalog.entries(kind).get(name):
+                    catalog = catalog.with_entry(
+                        kind, name, entry.traits | entry.figures, entry.origin or None
+                    )
+        return replace(
+            self,
+            catalog=catalog,
+            workload=other.workload,
+            fixed=_hardware(self.fixed) | _plan(other.fixed),
+            axes=_hardware(self.axes) | _plan(other.axes),
+            options={name: Option(_hardware(knobs), usd) for name, (knobs, usd) in self.options.items()},
+            objectives=other.objectives,
+            limits=other.limits,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole space as JSON values."""
+        workload = self.workload
+        return {
+            "name": self.name,
+            "workload": workload._asdict()
+            | {"shape": workload.shape._asdict(), "data": workload.data._asdict()},
+            "fixed": dict(self.fixed),
+            # Lists, since a point depends on the order of the axes, and JSON tools may sort keys.
+            "axes": [{"knob": name, "choices": list(values)} for name, values in self.axes.items()],
+            "options": [{"name": name, **option._asdict()} for name, option in self.options.items()],
+            "objectives": [{"column": name, "direction": way} for name, way in self.objectives.items()],
+            "limits": [{"column": name, **limit._asdict()} for name, limit in self.limits.items()],
+            "existing_gpus": self.existing_gpus,
+            "gpus_range": self.gpus_range and list(self.gpus_range),
+            "least_storage_tb": self.least_storage_tb,
+            "catalog": self.catalog.to_dict(),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Space":
+        """Undo `to_dict`."""
+        workload = saved["workload"]
+        return cls(
+            name=saved["name"],
+            catalog=Catalog.from_dict(saved["catalog"]),
+            workload=Workload(**workload)._replace(
+                shape=Shape(**workload["shape"]), data=Data(**workload["data"])
+            ),
+            fixed=dict(saved["fixed"]),
+            axes={axis["knob"]: tuple(axis["choices"]) for axis in saved["axes"]},
+            options={one["name"]: Option(dict(one["knobs"]), one["price_usd"]) for one in saved["options"]},
+            objectives={one["column"]: one["direction"] for one in saved["objectives"]},
+            limits={one["column"]: Limit(one["min"], one["max"]) for one in saved["limits"]},
+            existing_gpus=saved["existing_gpus"],
+            gpus_range=saved["gpus_range"] and tuple(saved["gpus_range"]),
+            least_storage_tb=saved["least_storage_tb"],
+        )
+
+    def _option(self, choices: Mapping[str, Any]) -> Option:
+        name = choices.get("option", self.fixed.get("option"))
+        if name is None:
+            return _NO_OPTION
+        if name not in self.options:
+            raise InputError(f"{self.name}: unknown option {name!r}; {suggest(name, self.options)}")
+        return self.options[name]
+
+
+def _plan(knobs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in knobs.items() if name in KNOBS and KNOBS[name].section == "plan"}
+
+
+def _hardware(knobs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in knobs.items() if name not in _plan(knobs)}
