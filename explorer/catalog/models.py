@@ -62,5 +62,7 @@ def _contradictions(shape: Shape) -> Iterator[str]:
             yield f"{small} is {values[small]}, more than {large} ({values[large]})"
     if shape.heads % shape.kv_heads:
         yield f"kv_heads is {shape.kv_heads}, which does not divide heads ({shape.heads})"
+    if shape.other_parameters < -(2 * shape.layers + 1) * shape.hidden:
+        yield f"other_parameters is {shape.other_parameters}, which takes away more than all the norms"
     if shape.experts and shape.dense_layers == shape.layers:
         yield f"dense_layers is {shape.dense_layers}, which leaves no layer with experts"

@@ -15,6 +15,7 @@ from explorer.space.hf_shape import config_shape
 from explorer.space.text import read_text
 
 MAX_CONFIG_BYTES = 20_000_000  # a quantized model's config may list every tensor
+_MAX_NESTS = 4
 _NESTS = ("text_config", "llm_config", "language_config", "thinker_config")
 _REMEDY = "describe the nearest decoder-only transformer under [catalog.model.NAME]"
 
@@ -25,7 +26,8 @@ _UNSUPPORTED = {
     ),
     "an encoder and a decoder": r"^is_encoder_decoder$|^(num_)?encoder_layers$|^num_decoder_layers$|^m?t5$",
     "cross-attention": r"cross_attention",
-    "an encoder with no decoder": r"bert|^(electra|vit|clip)$|^use_bidirectional_attention$",
+    "an encoder with no decoder": r"bert|^(electra|vit|clip)$",
+    "attention that is not causal": r"^use_bidirectional_attention$",
     "layers of different widths": r"^block_configs$|^ffn_multipliers$|_per_layer_input$",
     "layers that share their keys and values": r"^num_kv_shared_layers$|^use_cla$",
     "sparse attention chosen by an indexer": r"^index_topk$",
@@ -105,17 +107,26 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def _language_model(values: Mapping[str, Any], where: str, nested: bool = False) -> Config:
+def _language_model(values: Mapping[str, Any], where: str, depth: int = 0) -> Config:
     """The text model alone: the towers of a multimodal model are left out."""
+    if depth > _MAX_NESTS:
+        raise InputError(f"{where}: nested too deeply to be a model's config")
     if "peft_type" in values:
         raise InputError(f"{where}: this is an adapter's config; name the config.json of its base model")
     _refuse_unsupported(values, where)
     for key in _NESTS:
         if isinstance(inner := values.get(key), dict):
-            outer = {name: values[name] for name in ("model_type", "tie_word_embeddings") if name in values}
-            unset = {name: value for name, value in outer.items() if inner.get(name) in (None, "")}
-            return _language_model(inner | unset, f"{where}, {key}", nested=True)
-    return Config(where, values, _known_family(values) or _plain_family(values, where), nested)
+            return _language_model(inner | _inherited(values, inner), f"{where}, {key}", depth + 1)
+    return Config(where, values, _known_family(values) or _plain_family(values, where), nested=depth > 0)
+
+
+def _inherited(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> dict[str, Any]:
+    """What a nested config takes from the one around it."""
+    keys = [key for key in ("model_type", "tie_word_embeddings") if inner.get(key) in (None, "")]
+    # Since version 5, transformers ties the embeddings as the outer config says.
+    if re.match(r"([5-9]|\d\d)\.", str(outer.get("transformers_version"))):
+        keys.append("tie_word_embeddings")
+    return {key: outer[key] for key in keys if outer.get(key) is not None}
 
 
 def _refuse_unsupported(values: Mapping[str, Any], where: str) -> None:

@@ -48,7 +48,7 @@ class Family:
     qk_norm: str = "none"  # or "head", one for all heads to share, or "all-heads"
     positions: bool | str = False  # a switch: learned positions
     reserved_positions: int = 0
-    biases: Mapping[str, bool | str] = field(default_factory=dict)  # switches: qkv, out, mlp, experts, head
+    biases: Mapping[str, bool | str] = field(default_factory=dict)  # switches: qkv, out, mlp, head
     defaults: Mapping[str, Any] = field(default_factory=dict)  # those of the configuration class
     sizes: Mapping[str, int] = field(default_factory=dict)  # defaults that only a nested config may rely on
 

@@ -48,8 +48,9 @@ def _attention(config: Config) -> dict[str, int]:
     hidden, heads = config.size("hidden_size"), config.size("num_attention_heads")
     if config.get("head_dim") is None and hidden < heads:
         raise config.error("num_attention_heads", f"that is more than hidden_size ({hidden})")
-    multi_query = config.flag("multi_query") and not config.flag("new_decoder_architecture")
-    if multi_query or config.get("attn_config.attn_type") == "multiquery_attention":
+    if "multi_query" in config.family.defaults and not config.flag("new_decoder_architecture"):
+        kv_heads = 1 if config.flag("multi_query") else heads  # whatever num_kv_heads says
+    elif config.get("attn_config.attn_type") == "multiquery_attention":
         kv_heads = 1
     else:
         kv_heads = config.size("num_key_value_heads", heads)
@@ -157,12 +158,12 @@ def _norms(config: Config, shape: Shape) -> float:
 
 
 def _biases(config: Config, shape: Shape) -> float:
+    """Those of routed experts (0.03% of gpt-oss) are left out, as they would all be counted as active."""
     sparse, inputs = moe_layers(shape), mlp_matrices(shape) - 1
     sizes = {
         "qkv": shape.layers * (shape.heads + 2 * shape.kv_heads) * shape.head_dim,
         "out": shape.layers * shape.hidden,
         "mlp": (shape.layers - sparse) * (inputs * shape.ffn_hidden + shape.hidden),
-        "experts": sparse * shape.experts * (inputs * shape.expert_ffn_hidden + shape.hidden + 1),
         "head": shape.vocab,
     }
     biases = sum(sizes[part] for part, switch in config.family.biases.items() if config.flag(switch))
