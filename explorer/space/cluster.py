@@ -162,11 +162,11 @@ def read_existing(table: Table, catalog: Catalog, choices: Choices, options: Map
         table.refuse("gpus", "is missing; give the number of GPUs that are already owned")
     gpus = table.read("gpus", lambda raw: 0 if raw in (0, "0") else read_knob("gpus", raw, catalog))
     owned = table.read("accelerator", partial(read_knob, "accelerator", catalog=catalog))
-    accelerators = (possible("accelerator", choices, options) | {owned}) - {None}
+    accelerators = {name for name in (*possible("accelerator", choices, options), owned) if name}
     if gpus and len(accelerators) > 1:
         table.refuse(
             "accelerator" if owned else "gpus",
-            f"mixed generations cannot be modelled ({', '.join(sorted(accelerators))}): one job runs at the pace "
-            "of its slowest GPU; keep to the accelerator that is owned, or remove [existing]",
+            f"mixed generations cannot be modelled ({', '.join(sorted(accelerators))}), as a job runs at "
+            "its slowest GPU's pace; keep to the accelerator that is owned, or remove [existing]",
         )
     return gpus or 0

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping
 
-from explorer.catalog.entries import Catalog
+from explorer.catalog.entries import Catalog, Figure
 from explorer.errors import InputError
 
 Rates = Mapping[str, float]  # USD for one unit, by lower-case currency code
 
 RATE_PREFIX = "usd_per_"
+_DEAREST_USD = 4  # no currency is worth more, so a higher rate has been typed upside down
 
 _SPELLINGS = {
     "usd": ("$", "us$", "dollar", "dollars", "美元"),
@@ -31,11 +32,27 @@ _CODES = {spelling: code for code, spellings in _SPELLINGS.items() for spelling 
 
 def rates_of(catalog: Catalog) -> dict[str, float]:
     figures = catalog.entry("assumptions", "default").figures
-    return {
-        key.removeprefix(RATE_PREFIX): figure.value
-        for key, figure in figures.items()
-        if re.fullmatch(RATE_PREFIX + "[a-z]{3}", key) and figure.unit.count("/") <= 1
-    }
+    return {key.removeprefix(RATE_PREFIX): figure.value for key, figure in figures.items() if is_rate(key)}
+
+
+def is_rate(key: str) -> bool:
+    """Whether this figure of the assumptions is an exchange rate, as `usd_per_cny` is."""
+    return re.fullmatch(RATE_PREFIX + "[a-z]{3}", key) is not None
+
+
+def with_rate(catalog: Catalog, code: str, rate: Figure) -> Catalog:
+    """The shipped catalogue, with this catalogue's assumptions and one more exchange rate among them."""
+    if not 0 < rate.low <= rate.high <= _DEAREST_USD:
+        raise InputError(
+            f"must be the dollars that one {code.upper()} buys (as cny = 0.14, not 7.1), above 0 and at most "
+            f"{_DEAREST_USD}"
+        )
+    assumptions = catalog.to_dict()["assumptions"]
+    meaning = f"Dollars that one {code.upper()} buys"
+    field = {"unit": "ratio", "meaning": meaning, "positive": True, "optional": True}
+    assumptions["fields"].setdefault(RATE_PREFIX + code, field)
+    declared = Catalog.from_dict({"assumptions": assumptions})
+    return declared.with_entry("assumptions", "default", {RATE_PREFIX + code: rate})
 
 
 def currency_code(spelling: str, rates: Rates) -> str | None:

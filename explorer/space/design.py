@@ -1,7 +1,9 @@
 """From the knobs that were given to a whole design: the reference design, rounding, one spelling, one id."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from hashlib import blake2b
+from operator import itemgetter
 from typing import Any
 
 from explorer.catalog.entries import Catalog, Entry
@@ -10,8 +12,7 @@ from explorer.space.knobs import KNOBS, SOFTWARE_KINDS
 
 Design = dict[str, Any]
 
-_BLANK: Design = dict.fromkeys(("design_id", "option", "price_usd", *KNOBS))
-_DEFAULTS = _BLANK | {
+_DEFAULTS: Design = dict.fromkeys(("design_id", "option", "price_usd", *KNOBS)) | {
     "link_encryption": False,
     "topology": "rail-optimized",
     "oversubscription": 1.0,
@@ -39,9 +40,10 @@ REFERENCE_TRAITS = (
 
 # 1 and 1.0 must hash alike, so every value takes its knob's type.
 _TYPES = {"str": str, "bool": bool, "int": int, "float": float}
-_CAST = {name: _TYPES[knob.type] for name, knob in KNOBS.items()} | {"option": str, "price_usd": float}
+_CAST = {"design_id": str, "option": str, "price_usd": float} | {n: _TYPES[k.type] for n, k in KNOBS.items()}
 _HASHED = tuple(sorted(("option", *KNOBS)))
-_OPEN = (None, "native", "auto")
+_hashed_values = itemgetter(*_HASHED)
+_OPEN = frozenset((None, "native", "auto"))
 
 
 def resolve_design(
@@ -53,36 +55,41 @@ def resolve_design(
     least_storage_tb: float = 0.0,
     gpus_range: tuple[int, int] | None = None,
 ) -> Design:
-    """The design with these knobs, whose values are as `read_knob` gives them, and the reference for the rest.
+    """The design with these knobs (values as `read_knob` gives them), and the reference for the rest.
 
     `knobs` may hold `option` and `price_usd`, or be a whole design. `least_storage_tb` is a floor under the
     default shared storage. Within `gpus_range`, a size is rounded down where rounding up would leave it.
     """
     design = _given(knobs)
     accelerator = catalog.entry("accelerator", design["accelerator"])
-    for name in REFERENCE_TRAITS:
-        if design[name] is None:
-            design[name] = _CAST[name](accelerator.traits[name])
+    traits = accelerator.traits
+    design.update({name: _CAST[name](traits[name]) for name in REFERENCE_TRAITS if design[name] is None})
     if round_gpus:
-        design["gpus"] = _whole_gpus(design, accelerator.traits["gpus_per_server"], gpus_range)
+        design["gpus"] = _whole_gpus(design, traits["gpus_per_server"], gpus_range)
     _resolve_server(design, catalog, accelerator)
     _resolve_scale_out(design, catalog, accelerator)
     _resolve_storage(design, catalog, accelerator, least_storage_tb)
     if design["software"] is None:
         entries = catalog.entries(SOFTWARE_KINDS[kind])
         design["software"] = next(name for name, entry in entries.items() if entry.traits.get("default"))
-    text = ";".join([f"{name}={design[name]!r}" for name in _HASHED if design[name] is not None])
+    text = "".join(map(_hashed_text, _HASHED, _hashed_values(design)))
     design["design_id"] = blake2b(text.encode(), digest_size=8).hexdigest()
     return design
 
 
+@lru_cache(maxsize=8192)
+def _hashed_text(name: str, value: object) -> str:
+    """A knob that is None adds nothing, so knobs declared later leave the ids alone."""
+    return "" if value is None else f"{name}={value!r};"
+
+
 def _given(knobs: Mapping[str, Any]) -> Design:
     design = _DEFAULTS.copy()
-    for name, value in knobs.items():
-        if name not in _BLANK:
-            raise InputError(f"unknown knob {name!r}; {suggest(name, KNOBS)}")
-        if name != "design_id" and (value not in _OPEN or (name == "option" and value)):
-            design[name] = _CAST[name](value)
+    try:
+        design.update({name: _CAST[name](value) for name, value in knobs.items() if value not in _OPEN})
+    except KeyError as error:
+        raise InputError(f"unknown knob {error}; {suggest(error.args[0], KNOBS)}") from None
+    design["option"] = knobs.get("option")  # which may well be called "native"
     for name in ("accelerator", "gpus"):
         if not design[name]:
             raise InputError(f"cluster.{name} is missing; a design needs an accelerator and a GPU count")
@@ -138,13 +145,7 @@ def _usual_switch(catalog: Catalog, fabric: str, nic_gbps: int) -> str:
     ]
     if not usual:
         raise InputError(f"the catalogue has no default switch for {fabric}; name one as cluster.switch")
-    # min keeps the first of equals, so an entry made `like` a default one does not displace it.
-    fast_enough = [switch for switch in usual if switch[0] >= nic_gbps]
-    return (min(fast_enough, key=_speed) if fast_enough else max(usual, key=_speed))[1]
-
-
-def _speed(switch: tuple[float, str]) -> float:
-    return switch[0]
+    return min([switch for switch in usual if switch[0] >= nic_gbps] or [max(usual)])[1]
 
 
 def _resolve_storage(design: Design, catalog: Catalog, accelerator: Entry, least_tb: float) -> None:

@@ -117,7 +117,7 @@ def _follow(table: Table, chain: list[Path], found: dict[Path, Table]) -> None:
                 check_bound("includes", len(found) + len(chain))
                 source, values = _open_file(path, table.source.problems)
                 included = Table(source, (), values)
-                only = "cannot be included; an included file holds [catalog], [assumptions] and [[option]] tables"
+                only = "cannot be included; only [catalog], [assumptions] and [[option]] tables can"
                 included.allow(INCLUDABLE, dict.fromkeys(included.values, only))
                 _follow(included, [*chain, real], found)
                 found[real] = included

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from explorer.errors import InputError, suggest
 from explorer.space.bounds import check_bound
-from explorer.space.columns import COLUMNS, split_quantile
+from explorer.space.columns import COLUMNS, Column, split_quantile
 from explorer.space.currencies import Rates
 from explorer.space.document import Table, read_range
 from explorer.space.keys import read_name
-from explorer.space.knobs import KNOBS
+from explorer.space.knobs import KNOBS, Knob
 from explorer.space.quantities import parse_quantity
 from explorer.space.syntax import key_name
 
@@ -17,6 +17,7 @@ DEFAULT_OBJECTIVES = {
     "training": ("days_to_train", "capex_usd"),
     "serving": ("usd_per_million_tokens", "capex_usd"),
 }
+_DECLARED: dict[str, Column | Knob] = {**KNOBS, **COLUMNS}
 _SIGNED = ("capex_adjustment_usd",)
 
 
@@ -25,18 +26,18 @@ class Limit(NamedTuple):
     max: float | None = None
 
 
+def _numeric(declared: Column | Knob) -> bool:
+    return declared.type in ("int", "float")
+
+
 def unit_of(column: str, kind: str) -> str:
     """The unit of a column that can be an objective or a limit. Any other is refused."""
     name, quantile = split_quantile(column)
-    declared = COLUMNS.get(name) or KNOBS.get(name)
+    declared = _DECLARED.get(name)
     if declared is None:
-        usable = [
-            known
-            for known, spec in (*COLUMNS.items(), *KNOBS.items())
-            if spec.type in ("int", "float") and spec.kind in (kind, "both")
-        ]
+        usable = [known for known, one in _DECLARED.items() if _numeric(one) and one.kind in (kind, "both")]
         raise InputError(f"{column!r} is no result column; {suggest(name, usable)}")
-    if declared.type not in ("int", "float"):
+    if not _numeric(declared):
         raise InputError(f"{name} is not a number; choose a numeric column")
     if declared.kind not in (kind, "both"):
         raise InputError(f"{name} is a column of {declared.kind} workloads, and this one is {kind}")

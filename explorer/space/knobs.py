@@ -57,8 +57,8 @@ _DECLARED = (
     _cluster("rails", "int", "NICs", "Scale-out NICs in each server, one rail each", _OWN, max=64),
     _named("topology", "How the rails are joined", "`rail-optimized`",
            "rail-optimized|rail-optimised", "rail-only", "fat-tree|clos|leaf-spine|spine-leaf"),
-    _cluster("oversubscription", "float", "", "Downlinks for each uplink: at the leaves, or between pods where "
-             "`pod_gpus` is given", "1", min=1, max=64),
+    _cluster("oversubscription", "float", "", "Downlinks for each uplink: at the leaves, or between pods "
+             "where `pod_gpus` is given", "1", min=1, max=64),
     _cluster("pod_gpus", "int", "GPUs", "GPUs in a non-blocking pod", "`none`", max=MAX_GPUS),
     _named("routing", "How flows are spread over paths", "`adaptive`; `ecmp` for `tcp`",
            "adaptive|adaptive-routing", "ecmp|static"),
@@ -70,8 +70,8 @@ _DECLARED = (
     _cluster("hbm_gb", "float", "GB", "Memory on each GPU, as a what-if", "`native`", min=1, max=1e5),
     _cluster("host_memory_gb", "float", "GB", "Host memory in each server", _OWN, min=1, max=1e6),
     _cluster("cpu_cores", "int", "cores", "CPU cores in each server", _OWN, max=4096),
-    _named("memory_pool", "A further memory tier; `hbm` is peers' spare HBM over the scale-up fabric", "`none`",
-           "none", "hbm", "cxl", "rdma"),
+    _named("memory_pool", "A further memory tier; `hbm` is peers' spare HBM, by the scale-up fabric",
+           "`none`", "none", "hbm", "cxl", "rdma"),
     _cluster("memory_pool_gb", "float", "GB", "The pool's size for each GPU", "256", max=1e6),
     _named("local_storage", "The drives in each server", _OWN,
            "none", "sata|sata-ssd", "nvme-gen4|nvme4|gen4", "nvme-gen5|nvme5|gen5"),
@@ -81,8 +81,10 @@ _DECLARED = (
              "by the GPU count", min=0.001, max=1e7),
     _cluster("shared_storage_tb", "float", "TB", "The parallel file system's size",
              "by the GPU count, with room for the data set and four checkpoints", min=0.001, max=1e9),
-    _cluster("object_storage_gb_s", "float", "GB/s", "The cold tier's total rate", "0", positive=False, max=1e7),
-    _cluster("storage_nic_gbps", "int", "Gb/s", "Each server's link to storage", "50 for each GPU", max=25600),
+    _cluster("object_storage_gb_s", "float", "GB/s", "The cold tier's total rate", "0",
+             positive=False, max=1e7),
+    _cluster("storage_nic_gbps", "int", "Gb/s", "Each server's link to storage", "50 for each GPU",
+             max=25600),
     _cluster("gpudirect_storage", "bool", "", "Storage traffic bypasses the host's memory", "`false`"),
     _named("cooling", "How the servers are cooled", _OWN,
            "air|air-cooled", "cold-plate|liquid|liquid-cooled|dlc|direct-to-chip", "immersion"),
@@ -95,8 +97,8 @@ _DECLARED = (
 
     _both("precision", "str", "The number format of the matrix multiplications; `int8` is for serving only",
           "`bf16`", choices=choices(*_FLOATS)),
-    _both("software", "str", "A name from `explorer catalog software`, or for serving `explorer catalog engine`",
-          "the newest tuned profile"),
+    _both("software", "str", "A name from `explorer catalog software`, or for serving "
+          "`explorer catalog engine`", "the newest tuned profile"),
     _both("tp", "int", "Tensor-parallel ranks", max=4096),
     _both("pp", "int", "Pipeline stages", max=2048),
     _training("vpp", "int", "Interleaved chunks in each stage", max=2048),
@@ -104,16 +106,17 @@ _DECLARED = (
     _both("ep", "int", "Expert-parallel ranks", max=100_000),
     _training("expert_tp", "int", "Tensor-parallel ranks within an expert", _PROFILE, max=4096),
     _training("micro_batch", "int", "Sequences in one micro-batch", max=65_536, kilo=None),
-    _training("zero_stage", "int", "What data parallelism shards: 0 nothing, 1 optimizer state, 2 gradients too, "
-              "3 weights too", positive=False, max=3),
-    _training("recompute", "str", "Activations that are computed again", choices=choices("none", "selective", "full")),
+    _training("zero_stage", "int", "What data parallelism shards: 0 nothing, 1 optimizer state, "
+              "2 gradients too, 3 weights too", positive=False, max=3),
+    _training("recompute", "str", "Activations that are computed again",
+              choices=choices("none", "selective", "full")),
     _training("offload", "str", "What is kept outside the GPU's memory",
               choices=choices("none", "optimizer|optimiser", "activations|activation", "weights")),
     _training("checkpoint", "str", "The fastest tier that checkpoints go to",
               choices=choices("shared", "local", "memory")),
     _training("async_checkpoint", "bool", "Checkpoints are written while training goes on", _PROFILE),
     _training("schedule", "str", "The pipeline schedule", _PROFILE, choices=choices("1f1b", "dualpipe")),
-    _training("sequence_parallel", "bool", "Tensor-parallel ranks also split the norms' activations", _PROFILE),
+    _training("sequence_parallel", "bool", "Tensor-parallel ranks also split norms and residuals", _PROFILE),
     _training("tp_overlap", "bool", "Tensor-parallel traffic overlaps compute", _PROFILE),
     _training("flash_attention", "bool", "Attention is fused, and keeps no score matrix", _PROFILE),
     _training("grad_precision", "str", "The format in which gradients are summed", _PROFILE,
@@ -131,7 +134,7 @@ KNOBS: dict[str, Knob] = {knob.name: knob for knob in _DECLARED}
 
 
 def read_knob(name: str, raw: object, catalog: Catalog, kind: str = "training") -> Any:
-    """One typed value of a knob, checked and in its own spelling. None leaves it to the default or the solver."""
+    """One typed value of a knob, checked and in its own spelling. None is the default, or solved."""
     knob = KNOBS[name]
     if isinstance(raw, str) and fold(raw) in _open_words(knob):
         return None

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from explorer.catalog.entries import BASES, Catalog, Field, Figure, fold
+from explorer.catalog.entries import BASES, Catalog, Figure, fold
 from explorer.catalog.models import shape_of
 from explorer.errors import InputError
-from explorer.space.currencies import RATE_PREFIX, Rates, currency_code, rates_of
+from explorer.space.currencies import RATE_PREFIX, Rates, currency_code, is_rate, rates_of, with_rate
 from explorer.space.design import REFERENCE_TRAITS
 from explorer.space.document import Table, named_parts, read_part
 from explorer.space.keys import Key, choices, read_name, read_value
@@ -15,6 +15,7 @@ from explorer.space.quantities import parse_quantity
 from explorer.space.syntax import key_name
 
 _FIGURE_PARTS = ("value", "low", "high", "basis", "source", "note")
+_DIVISORS = ("gpus_per_server", "system_gpus", "ports", "radix", "max_domain", "usual_up_to_gbps")
 _BASIS = Key("basis", "catalog", "str", "", "", choices=choices(*BASES))
 _MATURITY = Key(
     "maturity", "catalog", "str", "", "", choices=choices("shipping", "announced", "hypothetical")
@@ -27,7 +28,7 @@ def apply_overrides(catalog: Catalog, files: Sequence[Table], elsewhere: Mapping
     for table in assumptions:  # first, as any file's rate holds for every file's prices
         catalog = _with_rates(catalog, table)
     for file, table in zip(files, assumptions, strict=True):
-        table.allow([key for key in catalog.fields("assumptions") if not _is_rate(key, catalog)], elsewhere)
+        table.allow([*catalog.fields("assumptions"), "usd_per"], elsewhere)
         catalog = catalog.with_entry("assumptions", "default", _entry_values(catalog, "assumptions", table))
         kinds = file.table("catalog")
         kinds.allow(
@@ -38,35 +39,21 @@ def apply_overrides(catalog: Catalog, files: Sequence[Table], elsewhere: Mapping
     return catalog
 
 
-def _is_rate(key: str, catalog: Catalog) -> bool:
-    return key.startswith(RATE_PREFIX) and key.removeprefix(RATE_PREFIX) in rate_codes(catalog)
-
-
-def rate_codes(catalog: Catalog) -> list[str]:
-    """The currencies that can be given a rate."""
-    codes = (key.removeprefix(RATE_PREFIX) for key in catalog.fields("assumptions"))
-    return [code for code in codes if len(code) == 3]
-
-
 def _with_rates(catalog: Catalog, assumptions: Table) -> Catalog:
-    table, known = assumptions.table("usd_per"), rate_codes(catalog)
-    assumptions.values.pop("usd_per", None)
-    # The catalogue's own name for a rate, usd_per_cny, is as good as the table.
-    flat = [key for key in assumptions.values if _is_rate(key, catalog)]
+    """Takes the rates out of the table: `usd_per`, and keys such as the catalogue's own `usd_per_cny`."""
+    table, flat = assumptions.table("usd_per"), [key for key in assumptions.values if is_rate(key)]
     for holder, key in [(assumptions, key) for key in flat] + [(table, key) for key in table.values]:
         with holder.checking(key):
-            code = currency_code(key.removeprefix(RATE_PREFIX), {}) or key.removeprefix(RATE_PREFIX)
-            if code == "usd" and holder.values[key] == 1:
-                continue
-            if code not in known:
-                raise InputError(f"unknown currency; choose from {', '.join(known)}")
-            field = catalog.fields("assumptions")[RATE_PREFIX + code]
-            rate = _figure(holder.values[key], field._replace(unit=""), {}, holder)
-            if fault := catalog.fault("assumptions", RATE_PREFIX + code, rate):
-                raise InputError(f"{fault}; a rate is the dollars that one {code.upper()} buys")
-            catalog = catalog.with_entry("assumptions", "default", {RATE_PREFIX + code: rate})
-    for key in flat:
-        del assumptions.values[key]
+            code = currency_code(key, {}) or key.removeprefix(RATE_PREFIX)
+            rate = _figure(holder.values[key], "ratio", {}, holder)
+            if not is_rate(RATE_PREFIX + code):
+                raise InputError("is no currency; give its three-letter code, such as cny or eur")
+            if code == "usd" and (rate.low, rate.high) != (1, 1):
+                raise InputError("a dollar buys one dollar; give the rates of other currencies")
+            if code != "usd":
+                catalog = with_rate(catalog, code, rate)
+    for key in ("usd_per", *flat):
+        assumptions.values.pop(key, None)
     return catalog
 
 
@@ -85,9 +72,10 @@ def _with_entries(catalog: Catalog, kind: str, table: Table) -> Catalog:
         entry.values.pop("like", None)
         entry.allow([*catalog.fields(kind), "aliases", "about", "like"])
         values = _entry_values(catalog, kind, entry)
-        if like and "default" in catalog.fields(kind):  # a copy of the default entry is not another default
-            values.setdefault("default", False)
+        if like and "default" in catalog.fields(kind) and not catalog.match(kind, name):
+            values.setdefault("default", False)  # a copy of the default entry is not another default
         with holder.checking(key):
+            # A new entry whose values were refused would only be refused again, as incomplete.
             if like or catalog.match(kind, name) or len(values) == len(entry.typed):
                 catalog = _with_entry(catalog, kind, name, values, like)
     return catalog
@@ -121,7 +109,7 @@ _Place = tuple[str, Table, str]  # an entry's name, the table that holds it and 
 
 
 def _entry_tables(table: Table, prefix: str) -> Iterator[_Place]:
-    """TOML splits [catalog.model.llama3.1-405b] at its point; a key that starts with a digit is such a rest."""
+    """TOML splits [catalog.model.llama3.1-405b] at its point. No field starts with a digit, so join it."""
     for key, values in table.values.items():
         name = prefix + table.typed[key]
         parts = values if isinstance(values, dict) else {}
@@ -155,8 +143,8 @@ def _entry_values(catalog: Catalog, kind: str, table: Table) -> dict[str, Any]:
     fields, rates, values = catalog.fields(kind), rates_of(catalog), {}
     for key, raw in table.values.items():
         with table.checking(key):
-            if key in fields and fields[key].unit is not None:
-                value: Any = _figure(raw, fields[key], rates, table)
+            if key in fields and (unit := fields[key].unit) is not None:
+                value: Any = _figure(raw, unit, rates, table)
             else:
                 value = _trait(catalog, kind, key, raw)
             if fault := catalog.fault(kind, key, value):
@@ -165,8 +153,7 @@ def _entry_values(catalog: Catalog, kind: str, table: Table) -> dict[str, Any]:
     return values
 
 
-def _figure(raw: Any, field: Field, rates: Rates, table: Table) -> Figure:
-    unit = field.unit or ""
+def _figure(raw: Any, unit: str, rates: Rates, table: Table) -> Figure:
     parts = named_parts(raw, _FIGURE_PARTS) if isinstance(raw, dict) else {"value": raw}
     if "value" not in parts:
         raise InputError("needs a value too: { value, low, high }")
@@ -197,7 +184,7 @@ def _text(raw: object) -> str:
 
 
 def _trait(catalog: Catalog, kind: str, key: str, raw: Any) -> Any:
-    """A trait in the type that other entries have for it. One that names a knob's value is checked as such."""
+    """A trait in the type that other entries have for it. A knob's value is checked as the knob is."""
     if isinstance(raw, dict):
         raise InputError("takes one certain value, not a range")
     if kind == "accelerator" and key == "scale_up":
@@ -219,11 +206,15 @@ def _trait_rule(kind: str, key: str, known: list[Any]) -> Key | None:
         return KNOBS[key]
     if (kind, key) == ("scale_up", "family"):
         return KNOBS["scale_up"]
+    if kind == "software" and key in KNOBS:
+        return KNOBS[key]
     if key == "maturity":
         return _MATURITY
+    if key == "path":
+        return Key(key, "catalog", "str", "", "", choices=choices(*known))
     if known and isinstance(known[0], bool):
         return Key(key, "catalog", "bool", "", "")
     if known and isinstance(known[0], int | float):  # the field's own bounds are checked afterwards
-        positive = key == "gpus_per_server"
+        positive = key in _DIVISORS
         return Key(key, "catalog", "float", "", "", min=-1e30, positive=positive, kilo=None)
     return None

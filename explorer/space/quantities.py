@@ -9,6 +9,7 @@ from explorer.errors import InputError
 from explorer.space.currencies import Rates, currency_code, usd_for
 
 _LARGEST = 1e30
+_SHARED_SIGNS = {"$": ("aud", "cad", "hkd", "mxn", "nzd", "sgd", "twd"), "¥": ("cny", "jpy")}
 
 
 class Quantity(NamedTuple):
@@ -39,6 +40,7 @@ _DIMENSIONS: tuple[dict[str, Decimal], ...] = (
     _prefixed("W", prefixes="kMG") | _named(1, "watt watts"),
     _prefixed("Wh", prefixes="kMG"),
     {n: s for base in ("FLOP/s", "FLOPS") for n, s in _prefixed(base, prefixes="GTPE").items()},
+    _named(1, "m metre metres meter meters") | _named(0.01, "cm") | _named(1000, "km"),
     _named(1e-9, "ns")
     | _named(1e-6, "us μs")
     | _named(1e-3, "ms")
@@ -93,7 +95,7 @@ def _from_text(text: str, unit: str, rates: Rates, kilo: int | None) -> Quantity
     if unit.startswith("USD"):
         return _money(number, parts["digits"], before, after, unit, rates)
     if before:
-        raise InputError(f"cannot read {before!r} before the number; give a number of {unit or 'no unit'}")
+        raise InputError(f"cannot read {before!r} before the number" + (f"; it is in {unit}" if unit else ""))
     return Quantity(float(number * _scale(after, unit, kilo)))
 
 
@@ -115,14 +117,16 @@ def _scale(typed: str, unit: str, kilo: int | None) -> Decimal:
     units = next((units for units in _DIMENSIONS if unit in units), None)
     if units is None:
         return _count_scale(typed, unit, kilo)
-    if typed in ("k", "K", "M", "G", "T", "P") and _takes_bare_prefix(typed, unit):
-        typed = typed.replace("K", "k") + ("b/s" if unit in _BIT_RATES else "B")
-    return _unit_size(typed, units, unit) / units[unit]
+    return _unit_size(_in_full(typed, unit), units, unit) / units[unit]
 
 
-def _takes_bare_prefix(prefix: str, unit: str) -> bool:
+def _in_full(typed: str, unit: str) -> str:
     """A 400G port is in bits and a 2T drive in bytes; but "3k" of kW, or "20G" of GB/s, could be either."""
-    return unit in ("B", "bytes") or (prefix in "GTP" and (unit in _BIT_RATES or unit in _BYTES))
+    if unit in _BIT_RATES and re.fullmatch(r"[GT](b|bit)?|[gt]", typed):
+        return typed[0].upper() + "b/s"
+    if unit in _BYTES | {"bytes": 1} and re.fullmatch("[GTPgtp]" if unit[0] in "MGT" else "[kKMGT]", typed):
+        return typed + "B"
+    return typed
 
 
 def _unit_size(typed: str, units: dict[str, Decimal], unit: str) -> Decimal:
@@ -138,11 +142,9 @@ def _unit_size(typed: str, units: dict[str, Decimal], unit: str) -> Decimal:
 
 
 def _count_scale(typed: str, unit: str, kilo: int | None) -> Decimal:
-    if typed == "%" and unit in ("", "1", "share", "fraction", "1/year"):
+    if typed == "%" and unit in ("", "ratio", "fraction", "fraction/year", "1/year"):
         return Decimal("0.01")
-    word = typed.casefold()
-    for name in (unit.casefold(), unit.casefold().removesuffix("s")):
-        word = word.removesuffix(name).strip()
+    word = re.sub(rf"(^|\s+){re.escape(unit.casefold().removesuffix('s'))}s?$", "", typed.casefold())
     if word not in _MULTIPLIERS:
         raise InputError(f"cannot read {typed!r} here; give a plain number" + (f" of {unit}" if unit else ""))
     if word in ("k", "m") and kilo != 1000:
@@ -155,11 +157,9 @@ def _count_scale(typed: str, unit: str, kilo: int | None) -> Decimal:
 def _money(number: Decimal, digits: str, before: str, after: str, unit: str, rates: Rates) -> Quantity:
     amount, *per = re.split(r"\s*(?:/|\bper\b)\s*", after, maxsplit=1)
     multiplier, trailing = _split_multiplier(amount, rates)
+    if trailing and _code(trailing, rates) in _SHARED_SIGNS.get(before, ()):  # "$5M CAD"
+        before = ""
     codes = {_code(word, rates) for word in (before, trailing) if word}
-    if before == "$" and trailing:  # "$5M CAD"
-        codes = {_code(trailing, rates)}
-    if before == "¥" and trailing and _code(trailing, rates) in ("cny", "jpy"):
-        codes = {_code(trailing, rates)}
     if len(codes) > 1:
         raise InputError("names two currencies; keep one")
     code = codes.pop() if codes else None
@@ -188,9 +188,9 @@ def _split_multiplier(text: str, rates: Rates) -> tuple[Decimal, str]:
 def _per_size(typed: str, unit: str) -> Decimal:
     """The size of the MWh in "$90/MWh", in the kWh of USD/kWh."""
     wanted = unit.partition("/")[2].strip("()")
-    if wanted and typed.casefold() == wanted.casefold():
-        return Decimal(1)
     units = next((units for units in _DIMENSIONS if wanted in units), None)
-    if units is None:
+    if units is not None:
+        return _unit_size(typed.strip("()"), units, wanted) / units[wanted]
+    if not wanted or typed.replace("/", "-").casefold() != wanted.casefold():
         raise InputError(f"is a price for each {typed}, but must be in {unit}")
-    return _unit_size(typed, units, wanted) / units[wanted]
+    return Decimal(1)

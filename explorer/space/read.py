@@ -67,9 +67,10 @@ def load_space(
     assert workload is not None  # or there would have been a problem
 
     laddered = isinstance(cluster.values.get("gpus"), dict)
+    gpus_range = (choices["gpus"][0], choices["gpus"][-1]) if laddered else None
     space = Space(
-        name, catalog, workload, *_fixed_and_axes(choices, options), options, objectives, limits, existing_gpus,
-        (choices["gpus"][0], choices["gpus"][-1]) if laddered else None, workload.least_storage_tb,
+        name, catalog, workload, *_fixed_and_axes(choices, options), options, objectives, limits,
+        existing_gpus, gpus_range, workload.least_storage_tb,
     )  # fmt: skip
     if need_cluster:
         _check_sizes(space, top, existing)
@@ -77,7 +78,7 @@ def load_space(
 
 
 def _elsewhere(kind: str, catalog: Catalog) -> dict[str, str]:
-    """Why a known key is refused where it stands: it is in the wrong section, or for the other kind of job."""
+    """Why a known key is refused where it stands: the wrong section, or the other kind of job."""
     reasons = dict.fromkeys(("name", "include"), "belongs at the top of the file, above the first [section]")
     reasons |= dict.fromkeys(catalog.fields("assumptions"), "belongs under [assumptions]")
     reasons |= dict.fromkeys(("minimize", "maximize"), "belongs under [objectives]")

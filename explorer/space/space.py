@@ -77,7 +77,7 @@ class Space:
         return self.resolve({})
 
     def with_workload(self, other: "Space") -> "Space":
-        """The same hardware and assumptions, with the other's workload, plan, software, objectives and limits."""
+        """The same hardware and assumptions, with the other's workload, plan, objectives and limits."""
         catalog = self.catalog
         for kind in ("model", SOFTWARE_KINDS[other.workload.kind]):
             for name, entry in other.catalog.entries(kind).items():
@@ -149,4 +149,5 @@ def _plan(knobs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _hardware(knobs: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in knobs.items() if name not in _plan(knobs)}
+    plan = _plan(knobs)
+    return {name: value for name, value in knobs.items() if name not in plan}

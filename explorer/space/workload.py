@@ -68,30 +68,33 @@ _serving, _data = partial(_key, "workload", "serving"), partial(_key, "workload.
 WORKLOAD_KEYS: dict[str, Key] = {key.name: key for key in (
     _both("kind", "str", "", "The kind of job", "`training`",
           choices=choices("training|train|pretraining", "serving|serve|inference")),
-    _both("model", "str", "", "A name from `explorer catalog model`, or the path of a Hugging Face `config.json`, "
-          "relative to the space file", "required"),
+    _both("model", "str", "", "A name from `explorer catalog model`, or the path of a Hugging Face "
+          "`config.json`, relative to the space file", "required"),
     _training("tokens", "float", "tokens", "Tokens in the whole run, all epochs together", "required",
               min=1000, max=1e18),
     _training("seq_len", "int", "tokens", "Tokens in one sequence", "required", max=_LONGEST, kilo=1024),
-    _training("global_batch", "int", "sequences", "Sequences in one step; or `{ min, max }`, so that the solver can "
-              "fit odd GPU counts", "required", max=1_000_000, kilo=None),
+    _training("global_batch", "int", "sequences", "Sequences in one step; or `{ min, max }`, so that the "
+              "solver can fit odd GPU counts", "required", max=1_000_000, kilo=None),
     _training("method", "str", "", "Train all weights, or low-rank adapters on frozen ones", "`full`",
               choices=choices("full", "lora")),
     _training("lora_rank", "int", "", "The adapters' rank, with `lora` only", str(_LORA_RANK), max=4096),
     _serving("input_tokens", "int", "tokens", "Tokens in a prompt", "required", max=_LONGEST, kilo=1024),
     _serving("output_tokens", "int", "tokens", "Tokens in an answer", "required", max=_LONGEST, kilo=1024),
-    _serving("prefix_fraction", "float", "", "Share of the prompt that can be reused", "0", positive=False, max=1),
-    _serving("prefix_working_set_tokens", "float", "tokens", "All the distinct reusable prefixes together, with "
-             "`prefix_fraction` only", "0", positive=False, max=1e15),
+    _serving("prefix_fraction", "float", "", "Share of the prompt that can be reused", "0",
+             positive=False, max=1),
+    _serving("prefix_working_set_tokens", "float", "tokens", "All the distinct reusable prefixes together, "
+             "with `prefix_fraction` only", "0", positive=False, max=1e15),
     _serving("headroom", "float", "", "Spare capacity for peaks, as a share of the mean load", "0",
              positive=False, max=10),
 )}
 DATA_KEYS: dict[str, Key] = {key.name: key for key in (
     _data("sample_bytes", "float", "bytes", "One sample as stored",
           "2 for each token, or 4 with a vocabulary above 65,536", min=1, max=1e12),
-    _data("decoded_bytes", "float", "bytes", "One sample as it goes to the GPU", "`sample_bytes`", min=1, max=1e12),
+    _data("decoded_bytes", "float", "bytes", "One sample as it goes to the GPU", "`sample_bytes`",
+          min=1, max=1e12),
     _data("dataset_tb", "float", "TB", "The data set as stored", "one epoch of `tokens`", max=1e8),
-    _data("decode_ms", "float", "ms", "Decoding one sample on one core", str(_DECODE_MS), positive=False, max=1e7),
+    _data("decode_ms", "float", "ms", "Decoding one sample on one core", str(_DECODE_MS),
+          positive=False, max=1e7),
     _data("layout", "str", "", "Large files read in order, or a file for each sample", "`shards`",
           choices=choices("shards|sharded", "small-files")),
     _data("loader_workers", "int", "", "Loader processes for each GPU", "as the cores allow", max=4096),

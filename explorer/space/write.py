@@ -1,0 +1,186 @@
+"""Write one design as a space file that needs no other file, and loads to the same design and figures."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from explorer.catalog.entries import Catalog, Entry, Figure
+from explorer.catalog.load import load_catalog
+from explorer.catalog.models import shape_of
+from explorer.space.currencies import RATE_PREFIX, Rates, is_rate, rates_of
+from explorer.space.knobs import KNOBS
+from explorer.space.space import Space
+from explorer.space.workload import WORKLOAD_KEYS, Workload, filled_data
+
+Section = tuple[str, dict[str, Any]]  # a header, and the keys under it
+
+
+def fixed_space_toml(space: Space, row_or_design: Mapping[str, Any]) -> str:
+    """The space file of this one design. Plan knobs that were solved are left to be solved again."""
+    design = _design(space, row_or_design)
+    model, model_sections = _model(space)
+    sections: list[Section] = [
+        *_workload(space.workload, model),
+        (
+            "[cluster]",
+            {
+                name: value
+                for name, value in _knobs(design, "cluster").items()
+                if value != 0 or _takes_zero(name)
+            },
+        ),
+        ("[plan]", _knobs(design, "plan")),
+        ("[[option]]", _present({"name": design["option"], "price_usd": design["price_usd"]})),
+        ("[existing]", {"gpus": min(space.existing_gpus, design["gpus"])} if space.existing_gpus else {}),
+        *_overrides(space.catalog),
+        *model_sections,
+        ("[objectives]", _objectives(space)),
+        ("[limits]", {column: _present(limit._asdict()) for column, limit in space.limits.items()}),
+    ]
+    blocks = ["\n".join([header, *_assignments(keys)]) for header, keys in sections if keys]
+    return "\n\n".join([f"# Design {design['design_id']}\nname = {_toml(space.name)}", *blocks]) + "\n"
+
+
+def _design(space: Space, row: Mapping[str, Any]) -> dict[str, Any]:
+    """A result row holds the plan as solved, and in `given` the part of it that was not."""
+    knobs = {name: row.get(name) for name in ("option", *KNOBS)}
+    if row.get("given") is not None:
+        solved = [
+            n for n, knob in KNOBS.items() if knob.section == "plan" and n not in ("precision", "software")
+        ]
+        knobs |= dict.fromkeys(solved) | json.loads(row["given"])
+    return space.resolve(knobs | ({"price_usd": row["price_usd"]} if "price_usd" in row else {}))
+
+
+def _knobs(design: Mapping[str, Any], section: str) -> dict[str, Any]:
+    return _present({name: design[name] for name, knob in KNOBS.items() if knob.section == section})
+
+
+def _takes_zero(name: str) -> bool:
+    """Other knobs are zero only where they were normalised away."""
+    return KNOBS[name].type == "bool" or not KNOBS[name].positive
+
+
+def _present(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _workload(workload: Workload, model: str) -> list[Section]:
+    least, most = workload.global_batch_min, workload.global_batch_max
+    values = workload._asdict() | {"model": model}
+    values["global_batch"] = least if least == most else {"min": least, "max": most}
+    keys = {
+        name: values[name]
+        for name, key in WORKLOAD_KEYS.items()
+        if key.applies(workload.kind) and values[name]
+    }
+    if "prefix_working_set_tokens" in keys:
+        keys["prefix_fraction"] = workload.prefix_fraction
+    if workload.kind != "training" or workload.data == filled_data(workload, {}):
+        return [("[workload]", keys)]
+    return [("[workload]", keys), ("[workload.data]", _present(workload.data._asdict()))]
+
+
+def _model(space: Space) -> tuple[str, list[Section]]:
+    """The model's name, and its entry where it came from a config file."""
+    name, shape = space.workload.model, space.workload.shape
+    entry = space.catalog.entries("model").get(name)
+    if entry is not None and shape_of(entry) == shape:
+        return name, []
+    name = "".join(letter for letter in name.strip() if letter.isprintable()) or "model"
+    while space.catalog.match("model", name):  # a config's folder may be named like another model
+        name += "-config"
+    keys = {key: value for key, value in shape._asdict().items() if value != shape._field_defaults.get(key)}
+    return name, [(f"[catalog.model.{_key(name)}]", keys)]
+
+
+def _overrides(catalog: Catalog) -> list[Section]:
+    """Whatever differs from the shipped catalogue."""
+    shipped, rates = load_catalog(), rates_of(catalog)
+    assumptions = _changes(
+        catalog.entry("assumptions", "default"), shipped.entry("assumptions", "default"), rates
+    )
+    sections: list[Section] = [
+        ("[assumptions]", {key: value for key, value in assumptions.items() if not is_rate(key)}),
+        (
+            "[assumptions.usd_per]",
+            {code: assumptions.get(RATE_PREFIX + code, rate) for code, rate in rates.items()},
+        ),
+    ]
+    for kind in (kind for kind in shipped.kinds if kind != "assumptions"):
+        own = catalog.entries(kind)
+        for name, entry in own.items():
+            if entry.origin in ("", name):
+                keys = _changes(entry, shipped.entries(kind).get(name), rates)
+            else:  # it starts from that entry as this file leaves it
+                keys = {"like": entry.origin} | _changes(entry, own.get(entry.origin), rates)
+            sections.append((f"[catalog.{kind}.{_key(name)}]", keys))
+    return sections
+
+
+def _changes(entry: Entry, start: Entry | None, rates: Rates) -> dict[str, Any]:
+    start = start or Entry(entry.kind, entry.name)
+    keys = {key: value for key, value in entry.traits.items() if value != start.traits.get(key)}
+    if entry.traits.get("default") and entry.name != start.name:
+        keys["default"] = True  # which `like` does not pass on
+    if entry.about and entry.about != start.about:
+        keys["about"] = entry.about
+    return keys | {
+        key: _figure(one, rates) for key, one in entry.figures.items() if one != start.figures.get(key)
+    }
+
+
+def _figure(figure: Figure, rates: Rates) -> dict[str, Any]:
+    numbers = {"value": figure.value} | (
+        {"low": figure.low, "high": figure.high} if figure.low < figure.high else {}
+    )
+    keys: dict[str, Any] = {key: _amount(number, figure.currency, rates) for key, number in numbers.items()}
+    words = {"basis": "" if figure.basis == "user" else figure.basis, "note": figure.note}
+    return keys | {"source": figure.source} | {key: text for key, text in words.items() if text}
+
+
+def _amount(usd: float, currency: str, rates: Rates) -> float | str:
+    """Money in the currency that it was typed in, so that it follows that rate's draws."""
+    if currency == "usd":
+        return usd
+    rate, near = rates[currency], usd / rates[currency]
+    tries = (float(f"{near:.14g}"), near, math.nextafter(near, 0), math.nextafter(near, math.inf))
+    amount = next((amount for amount in tries if amount * rate == usd), near)
+    # Three decimals alone could be read as thousands.
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", _toml(amount)) + f" {currency.upper()}"
+
+
+def _objectives(space: Space) -> dict[str, list[str]]:
+    objectives: dict[str, list[str]] = {}
+    for column, direction in space.objectives.items():
+        objectives.setdefault(direction, []).append(column)
+    return objectives
+
+
+def _assignments(keys: Mapping[str, Any]) -> list[str]:
+    return [f"{_key(key)} = {_toml(value)}" for key, value in keys.items()]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, str):
+        escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+        return '"' + "".join(map(_letter, escaped)) + '"'
+    if isinstance(value, dict):
+        return "{ " + ", ".join(_assignments(value)) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
+    return f"{value:_}" if type(value) is int and abs(value) >= 10**6 else str(value).lower()
+
+
+def _letter(letter: str) -> str:
+    if 0xD800 <= ord(letter) <= 0xDFFF:  # what is left of a file name that was not valid text
+        return "?"
+    return letter if letter.isprintable() else f"\\U{ord(letter):08x}"
