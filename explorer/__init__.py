@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from explorer.api import Run, Space, evaluate, load_space, open_run, sweep
+    from explorer.api import evaluate, load_space, open_run, sweep
     from explorer.errors import ExplorerError, InputError
+    from explorer.runs.run import Run
+    from explorer.space.space import Space
 
 __all__ = [
     "ExplorerError",
@@ -20,11 +22,13 @@ __all__ = [
     "sweep",
 ]
 
+_OUTSIDE_API = {"ExplorerError": "errors", "InputError": "errors", "Run": "runs.run", "Space": "space.space"}
+
 
 def __getattr__(name: str) -> object:
     """Load the public names on first use, so that `explorer --help` pays for none of them."""
     if name in __all__:
-        return getattr(import_module("explorer.errors" if name.endswith("Error") else "explorer.api"), name)
+        return getattr(import_module(f"explorer.{_OUTSIDE_API.get(name, 'api')}"), name)
     raise AttributeError(f"module 'explorer' has no attribute {name!r}")
 
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from explorer.space.read import load_space
 from explorer.space.space import Space
 
-__all__ = ["Space", "evaluate", "load_space"]
+if TYPE_CHECKING:
+    from explorer.runs.run import Run
+
+__all__ = ["evaluate", "load_space", "open_run", "sweep"]
 
 SpaceLike = Space | str | PathLike[str] | Mapping[str, Any]
 
@@ -23,3 +27,39 @@ def evaluate(space: SpaceLike, draws: int = 256, seed: int = 0) -> dict[str, Any
 
     loaded = as_space(space)
     return evaluate_design(loaded, loaded.only_design(), draws=draws, seed=seed)
+
+
+def sweep(
+    space: SpaceLike,
+    out: str | PathLike[str],
+    *,
+    trials: int | None = None,
+    exhaustive: bool = False,
+    draws: int | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    workers: int | None = None,
+    address: str | None = None,
+    ray: bool = True,
+    islands: int | None = None,
+    report: bool = True,
+    progress: bool = False,
+) -> "Run":
+    """Search a space, write the run folder `out`, and open it. With nothing feasible, the front is empty.
+
+    The options are those of `explorer sweep`. Left out, `trials` (5,000), `draws` (256), `seed` (0) and
+    `islands` (8) take their defaults, or the values of the run that is resumed.
+    """
+    from explorer.search.settings import Request
+    from explorer.search.sweep import run_sweep
+
+    request = Request(trials, exhaustive, draws, seed, islands, resume, ray, workers, address)
+    run_sweep(as_space(space), Path(out).expanduser(), request, progress=progress)
+    return open_run(out)
+
+
+def open_run(path: str | PathLike[str]) -> "Run":
+    """Open the folder that a sweep wrote."""
+    from explorer.runs import run
+
+    return run.open_run(path)

@@ -3,12 +3,14 @@
 import io
 import os
 import sys
+import warnings
 from typing import Annotated, NoReturn
 
 import typer
 
 import explorer
-from explorer.cli.common import EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED
+from explorer.cli import lookup, sweep
+from explorer.cli.common import EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED, warn
 from explorer.errors import ExplorerError, InputError
 
 # Plain help: Rich's costs more than the rest of start-up, and would read `[cluster]` as markup.
@@ -37,7 +39,10 @@ def _options(
     """Explore AI cluster designs: a workload and limits in, Pareto fronts out."""
 
 
-# The commands, in the order that the help lists them: app.command()(module.function)
+# The commands, in the order that the help lists them.
+app.command()(sweep.sweep)
+app.command()(lookup.model)
+app.command()(lookup.catalog)
 
 
 def _fail(message: object, code: int) -> NoReturn:
@@ -50,6 +55,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a non-ASCII name on an ASCII terminal
+    warnings.showwarning = lambda message, *args, **kwargs: warn(str(message))
     try:
         try:
             app(prog_name="explorer")

@@ -1,0 +1,108 @@
+"""Reading a run folder."""
+
+import warnings
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from explorer.errors import InputError
+from explorer.runs import layout
+from explorer.runs.fronts import find_fronts, front_rows
+from explorer.space.schema import result_schema
+from explorer.space.space import Space
+
+
+class UnfinishedRunWarning(UserWarning):
+    """The sweep is still at work, or was stopped, so the front may be short of the final one."""
+
+
+class Run:
+    """The results of one sweep. Files are read when they are first needed."""
+
+    def __init__(self, path: Path, meta: dict[str, Any]) -> None:
+        self.path = path
+        self.meta = meta
+        self.status: str = meta["status"]
+        self.seed: int = meta["seed"]
+        self.draws: int = meta["draws"]
+        # Fixed now, so that the fronts and the designs agree while a sweep is still adding parts.
+        self._parts = layout.part_paths(path, meta)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, status={self.status!r})"
+
+    @property
+    def finished(self) -> bool:
+        return self.status == layout.COMPLETE
+
+    @cached_property
+    def space(self) -> Space:
+        """The space as it was swept, with the catalogue figures of that day."""
+        return Space.from_dict(self.meta["space"])
+
+    @cached_property
+    def designs(self) -> pl.LazyFrame:
+        """Every design scored, once each, in the order of scoring."""
+        if not self._parts:
+            return pl.DataFrame(result_schema(self.space).empty_table()).lazy()
+        for path in self._parts:
+            layout.read_table(path, ["design_id"])  # Polars would fail later, without naming the part
+        return pl.scan_parquet([path.absolute() for path in self._parts], glob=False, hive_partitioning=False)
+
+    @cached_property
+    def front(self) -> pl.DataFrame:
+        """The feasible designs that no other dominates, best first on the first objective."""
+        return pl.DataFrame(layout.read_table(self.path / layout.FRONT) if self.finished else self._so_far[0])
+
+    @cached_property
+    def front_today(self) -> pl.DataFrame:
+        """The front among the designs that can be bought today: those whose `maturity` is `shipping`."""
+        path = self.path / layout.FRONT_TODAY
+        return pl.DataFrame(layout.read_table(path) if self.finished else self._so_far[1])
+
+    @cached_property
+    def _so_far(self) -> list[pa.Table]:
+        objectives = self.space.objectives
+        fronts = find_fronts(self._parts, objectives)
+        return front_rows(self._parts, fronts, objectives, result_schema(self.space))
+
+    def row(self, design: str) -> dict[str, Any]:
+        """The result columns of the design with this id, or this unambiguous start of one."""
+        wanted = pl.col("design_id").str.starts_with(design.strip().lower())
+        ids = self.designs.select("design_id").filter(wanted).collect()["design_id"].sort()
+        if ids.is_empty():
+            raise InputError(
+                f"{self.path} has no design {design!r}; `explorer front {self.path}` lists the best ones' ids"
+            )
+        if len(ids) > 1:
+            raise InputError(
+                f"{design!r} is ambiguous: it starts {len(ids):,} designs of {self.path}, "
+                f"such as {', '.join(ids[:3])}. Give more of the id"
+            )
+        return self.designs.filter(pl.col("design_id") == ids[0]).collect().row(0, named=True)
+
+    def nearest_misses(self, count: int = 5) -> pl.DataFrame:
+        """The infeasible designs with the least `violation`, one for each reason, the nearest first."""
+        order = ["violation", "design_id"]
+        misses = self.designs.filter(~pl.col("feasible")).select(*order, "reason")
+        # Designs that differ only in a knob without effect miss alike, so look well beyond `count`.
+        nearest = misses.bottom_k(200 * count, by=order).collect().sort(order)
+        ids = nearest.unique("reason", keep="first", maintain_order=True)["design_id"].head(count).to_list()
+        return self.designs.filter(pl.col("design_id").is_in(ids)).collect().sort(order)
+
+
+def open_run(path: str | PathLike[str]) -> Run:
+    """Open the folder that a sweep wrote. An unfinished one opens with a warning."""
+    folder = Path(path).expanduser()
+    run = Run(folder, layout.read_meta(folder))
+    if not run.finished:
+        message = (
+            f"{folder} is unfinished, so these are the designs scored so far. "
+            "If its sweep has stopped, run it again with --resume"
+        )
+        warnings.warn(message, UnfinishedRunWarning, stacklevel=2)
+    return run

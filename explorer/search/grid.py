@@ -1,0 +1,81 @@
+"""Two walks over every point of a space: in order, and scattered."""
+
+import math
+import random
+from collections.abc import Iterable
+from functools import partial
+
+from explorer.search.tasks import Batch, Job, Keys, Point, Task, score_new
+from explorer.space.knobs import KNOBS
+from explorer.space.space import Space
+
+# A worker caches one table of plans for each setting of these and of the plan knobs.
+_TABLE_KNOBS = ("option", "accelerator", "gpus", "scale_up", "scale_up_domain", "hbm_gb")
+_MOST_SLICE_POINTS = 1024
+_MOST_SLICE_TABLES = 32
+_MOST_PART_POINTS = 16_384
+_FEWEST_SLICES = 32
+_FEWEST_PARTS = 8
+
+
+def _shapes_plans(knob: str) -> bool:
+    return knob in _TABLE_KNOBS or KNOBS[knob].section == "plan"
+
+
+def _fastest_first(space: Space) -> list[tuple[int, int]]:
+    """Each axis and its length, with those that need new plan tables last."""
+    axes = [
+        (_shapes_plans(knob), -axis, len(values)) for axis, (knob, values) in enumerate(space.axes.items())
+    ]
+    return [(-axis, length) for _, axis, length in sorted(axes)]
+
+
+def points_at(space: Space, positions: Iterable[int]) -> Iterable[Point]:
+    """The grid's points at these positions in its order."""
+    axes = _fastest_first(space)
+    point = [0] * len(axes)
+    for position in positions:
+        for axis, length in axes:
+            position, point[axis] = divmod(position, length)
+        yield tuple(point)
+
+
+def score_slice(job: Job, seen: Keys, *, positions: range) -> Batch:
+    return score_new(job, seen, points_at(job.space, positions))
+
+
+def score_scattered(job: Job, seen: Keys, *, steps: range) -> Batch:
+    """Score some steps of a walk that meets each point once, and is evenly spread however early it stops."""
+    size = job.space.size
+    chance = random.Random(job.seed)
+    start = chance.randrange(size)
+    stride = size * 618 // 1000 + chance.randrange(size // 50 + 1)  # the golden ratio spreads best
+    while math.gcd(stride, size) != 1:
+        stride += 1
+    return score_new(job, seen, points_at(job.space, ((start + step * stride) % size for step in steps)))
+
+
+def _slice_points(space: Space) -> int:
+    """Enough to hide a task's overhead, and whole axes, so that a slice rarely shares a design with another."""
+    for_one_table = math.prod(len(values) for knob, values in space.axes.items() if not _shapes_plans(knob))
+    most = min(_MOST_SLICE_POINTS, _MOST_SLICE_TABLES * for_one_table, max(16, space.size // _FEWEST_SLICES))
+    points = 1
+    for _, length in _fastest_first(space):
+        if points * length > most:
+            return points * (most // points)
+        points *= length
+    return points
+
+
+def grid_parts(space: Space) -> list[range]:
+    """The positions in each part of an exhaustive sweep. They depend on the space alone."""
+    step = _slice_points(space)
+    width = step * max(1, min(_MOST_PART_POINTS, space.size // _FEWEST_PARTS) // step)
+    return [range(start, min(start + width, space.size)) for start in range(0, space.size, width)]
+
+
+def slice_tasks(space: Space, part: range) -> list[tuple[Task, int]]:
+    """The tasks that score one part, each with its number of points."""
+    step = _slice_points(space)
+    slices = [part[start : start + step] for start in range(0, len(part), step)]
+    return [(partial(score_slice, positions=positions), len(positions)) for positions in slices]

@@ -1,0 +1,91 @@
+"""A pool of Ray workers."""
+
+import pickle
+import warnings
+from collections import deque
+from collections.abc import Generator, Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+import explorer
+from explorer.errors import ExplorerError
+from explorer.search.tasks import Batch, Job, Keys, Task
+from explorer.search.worker import fingerprint, portable_entry
+
+_RETRIES = 8  # after a worker or a node is lost
+_TASKS_FOR_EACH_WORKER = 3  # results are read in order, so a slow task must not leave the others idle
+
+
+class RayPool:
+    """Runs tasks on the Ray cluster that this process is connected to, on at most `most_workers` CPUs."""
+
+    def __init__(self, job: Job, most_workers: int | None) -> None:
+        self._most_workers = most_workers
+        self._entry: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(portable_entry())
+        self._job = ray.put(pickle.dumps(job))
+        self._expected = fingerprint()
+        self.task_cpu_s = 0.0
+        self.workers = 0
+        self._count_workers()
+        self._warm_up()
+
+    def _count_workers(self) -> int:
+        """Note the cluster's size, which an autoscaler may change, and give the tasks to keep in flight."""
+        cpus = int(ray.cluster_resources().get("CPU", 0))
+        self.workers = min(cpus, self._most_workers or cpus)
+        return self.workers if self.workers < cpus else _TASKS_FOR_EACH_WORKER * max(cpus, 1)
+
+    def _warm_up(self) -> None:
+        """Have the workers load the package and the space, so that an unfit node is found before any work."""
+        if not self.workers:
+            warnings.warn(
+                "the Ray cluster has no CPUs for tasks yet; waiting for a node to join", stacklevel=2
+            )
+        spread = self._entry.options(scheduling_strategy="SPREAD")
+        nothing = np.empty(0, dtype=np.uint64)
+        for reply in [
+            spread.remote(self._expected, self._job, None, nothing) for _ in range(self.workers or 1)
+        ]:
+            _fetch(reply)
+
+    def map(self, tasks: Iterable[Task], seen: Keys) -> Generator[Batch]:
+        waiting, shared = iter(tasks), ray.put(seen)
+        running: deque[Any] = deque()
+        done = 0
+        while True:
+            if done % 64 == 0:
+                window = self._count_workers()
+            for task in islice(waiting, max(0, window - len(running))):
+                running.append(self._entry.remote(self._expected, self._job, pickle.dumps(task), shared))
+            if not running:
+                return
+            stream, points, cpu_s = _fetch(running.popleft())
+            self.task_cpu_s += cpu_s
+            done += 1
+            yield Batch(pa.ipc.open_stream(stream).read_all(), points.copy())
+
+
+def _fetch(reference: Any) -> Any:
+    try:
+        reply = ray.get(reference)
+    except RayTaskError as error:
+        if isinstance(error.cause, ExplorerError):
+            raise error.cause from None
+        raise
+    except RayError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ExplorerError(
+            f"Ray could not finish a task: {cause} "
+            "What was written is intact; run the same command with --resume"
+        ) from None
+    if isinstance(reply, str):
+        raise ExplorerError(
+            f"{reply}. Install the same build of ai-cluster-explorer {explorer.__version__}, "
+            "with its pinned dependencies, on every node"
+        )
+    return reply

@@ -1,0 +1,44 @@
+"""Ctrl-C and SIGTERM both stop a sweep in good order, as a KeyboardInterrupt."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, signal.SIG_DFL if previous is None else previous)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise KeyboardInterrupt on either signal."""
+    with _handled_by(signal.default_int_handler):
+        yield
+
+
+@contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Finish the block first, since a Ray that is half started or half stopped leaves processes behind.
+
+    This also takes back SIGTERM from `ray.init`, whose own handler exits at once.
+    """
+    received: list[int] = []
+    try:
+        with _handled_by(lambda number, frame: received.append(number)):
+            yield
+    except SystemExit:  # Ray's handler, before it was taken back
+        raise KeyboardInterrupt from None
+    finally:
+        if received:
+            raise KeyboardInterrupt

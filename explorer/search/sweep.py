@@ -1,0 +1,141 @@
+"""A sweep: claim the folder, start the workers, score what is missing, and write the fronts."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from explorer.runs import layout
+from explorer.runs.fronts import find_fronts, front_rows
+from explorer.runs.pareto import worst_miss
+from explorer.runs.writer import claim, write_meta, write_table
+from explorer.search import driver
+from explorer.search.ledger import Ledger, discard, intact_parts
+from explorer.search.pool import LocalPool, Pool
+from explorer.search.progress import Report, progress_report
+from explorer.search.settings import (
+    Request,
+    Settings,
+    check_request,
+    check_unchanged,
+    new_settings,
+    resumed_settings,
+    stored_settings,
+)
+from explorer.search.signals import interruptible
+from explorer.search.tasks import Job
+from explorer.search.worker import fingerprint
+from explorer.space.schema import result_schema
+from explorer.space.space import Space
+
+# The front was still moving if the last fifth of the designs improved any part of it by over 1%.
+_EARLIER_SHARE = 0.8
+_MOVING_GAIN = 0.01
+
+
+def run_sweep(space: Space, folder: Path, request: Request, *, progress: bool) -> None:
+    """Bring the run in `folder` to completion. After a failure or an interrupt it can be resumed."""
+    check_request(space, request)
+    with interruptible(), claim(folder, resume=request.resume) as meta:
+        if meta is None:
+            settings, damaged = new_settings(space, request), list[Path]()
+            if request.resume:
+                warnings.warn(f"{folder} holds no run to resume; starting one", stacklevel=2)
+        else:
+            check_unchanged(folder, meta, space)
+            space = Space.from_dict(meta["space"])  # equal, and with its axes in the run's order
+            settings, damaged = _resume(space, folder, request, meta)
+            if meta["status"] == layout.COMPLETE and settings == stored_settings(meta) and not damaged:
+                return
+        job, began = Job(space, settings.draws, settings.seed), time.monotonic()
+        with progress_report(progress) as report, _open_pool(job, request) as pool:
+            meta = _describe(space, settings)
+            write_meta(folder, meta)
+            discard(damaged)
+            for stale in (layout.FRONT, layout.FRONT_TODAY):
+                (folder / stale).unlink(missing_ok=True)
+            ledger = Ledger(folder)
+            meta["timing"] = {"startup_s": time.monotonic() - began}
+            exact = _score(job, settings, pool, ledger, report, meta["timing"])
+            _finish(folder, space, ledger, meta, exact=exact)
+
+
+def _resume(
+    space: Space, folder: Path, request: Request, meta: dict[str, Any]
+) -> tuple[Settings, list[Path]]:
+    """The settings to go on with, and the files that must be made again."""
+    stored = stored_settings(meta)
+    rows, damaged = intact_parts(folder, meta)
+    # A part that is recomputed must be as it was, or those after it would not follow from it.
+    has_gaps = bool(damaged) or any(name != driver.round_name(number) for number, name in enumerate(rows))
+    settings = resumed_settings(space, request, stored, stored.trials if has_gaps else sum(rows.values()))
+    if meta["status"] == layout.COMPLETE:
+        for name in (layout.FRONT, layout.FRONT_TODAY):
+            try:
+                layout.read_table(folder / name)
+            except layout.DamagedFileError:
+                damaged.append(folder / name)
+    return settings, damaged
+
+
+@contextmanager
+def _open_pool(job: Job, request: Request) -> Iterator[Pool]:
+    if not request.ray:
+        yield LocalPool(job)
+        return
+    from explorer.search.ray_session import ray_session
+
+    with ray_session(request.cluster, request.workers):
+        from explorer.search.ray_pool import RayPool  # imports Ray, which reads the session's settings
+
+        yield RayPool(job, request.workers)
+
+
+def _describe(space: Space, settings: Settings) -> dict[str, Any]:
+    return {
+        "format_version": layout.FORMAT_VERSION,
+        "status": layout.UNFINISHED,
+        "seed": settings.seed,
+        "draws": settings.draws,
+        "search": {"trials": settings.trials, "exhaustive": settings.exhaustive, "islands": settings.islands},
+        "versions": fingerprint(),
+        "space": space.to_dict(),
+    }
+
+
+def _score(
+    job: Job, settings: Settings, pool: Pool, ledger: Ledger, report: Report, timing: dict[str, Any]
+) -> bool:
+    """Run the search and the enumeration, and say whether the run now holds every design of the space."""
+    wall, cpu = time.monotonic(), time.process_time()
+    covered = driver.search(job, pool, ledger, report, trials=settings.trials, islands=settings.islands)
+    if settings.exhaustive:
+        driver.enumerate_grid(job, pool, ledger, report)
+    own_cpu_s = time.process_time() - cpu
+    timing.update(
+        scoring_s=time.monotonic() - wall,
+        driver_cpu_s=own_cpu_s - pool.task_cpu_s if isinstance(pool, LocalPool) else own_cpu_s,
+        worker_cpu_s=pool.task_cpu_s,
+        workers=pool.workers,
+        designs=ledger.written,
+    )
+    return covered or settings.exhaustive
+
+
+def _finish(folder: Path, space: Space, ledger: Ledger, meta: dict[str, Any], *, exact: bool) -> None:
+    fronts = find_fronts(ledger.parts, space.objectives)
+    tables: list[pa.Table] = front_rows(ledger.parts, fronts, space.objectives, result_schema(space))
+    for name, table in zip((layout.FRONT, layout.FRONT_TODAY), tables, strict=True):
+        write_table(folder, name, table)
+    gain = 0.0
+    if not exact:
+        earlier = find_fronts(ledger.parts, space.objectives, first=int(_EARLIER_SHARE * len(ledger.seen)))
+        gain = max(worst_miss(then.costs, now.costs) for then, now in zip(earlier, fronts, strict=True))
+    meta["search"].update(exact=exact, late_gain=min(gain, 1.0), still_moving=gain > _MOVING_GAIN)
+    meta.update(status=layout.COMPLETE, designs=len(ledger.seen), parts=[path.name for path in ledger.parts])
+    meta["space"] = meta.pop("space")  # the long one goes last, for those who read the file
+    write_meta(folder, meta)
