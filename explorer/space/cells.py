@@ -15,7 +15,7 @@ def _pattern(mark: str, separator: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_PLAIN = str.maketrans("\u2212\u2019\u00a0\u2009\u202f", "-'   ")
+_PLAIN = str.maketrans("\u2212\uff0e\u2019\u00a0\u2009\u202f", "-.'   ")
 
 
 def readings(cell: str) -> dict[str, float]:

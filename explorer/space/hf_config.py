@@ -77,7 +77,11 @@ def read_config(path: Path) -> Shape:
     try:
         values = json.loads(text, object_pairs_hook=_unique_keys)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+        found = repr(text[error.pos : error.pos + 20]) if error.pos < len(text) else "the end of the file"
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON at {found} ({error.msg}); "
+            "JSON allows no comments and no comma before a closing bracket"
+        ) from None
     except RecursionError:
         raise InputError(f"{path}: nested too deeply to be a model's config") from None
     except ValueError as error:

@@ -21,6 +21,7 @@ MAX_COLUMNS = 500
 _TITLE_LINES = 100  # how far down the header may be
 _DELIMITERS = ",;\t|"
 _BLANKS = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "null", "\\n"}
+_TOTALS = {"total", "totals", "subtotal", "grandtotal", "sum", "average", "mean", "median"}
 _MODEL_NOTES = ("published_params", "source", "note")
 
 
@@ -171,8 +172,7 @@ def _body(
     """The rows that hold data, each as wide as the header."""
     body = []
     for line, cells in records:
-        is_comment = bool(cells) and cells[0].startswith("#") and len(cells) != len(header)
-        if not "".join(cells).strip() or is_comment or cells == header:
+        if not _holds_data(cells, header):
             continue
         if "".join(cells[len(header) :]).strip():
             raise InputError(
@@ -185,6 +185,16 @@ def _body(
     if not body:
         raise InputError(f"{path}: there is a header but no rows")
     return body
+
+
+def _holds_data(cells: list[str], header: list[str]) -> bool:
+    """False for an empty row, a repeated header, a comment, a code fence and a row of totals."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    if not filled or cells == header:
+        return False
+    if filled[0].startswith(("#", "```")) and len(cells) != len(header):
+        return False
+    return not (_letters(filled[0]) in _TOTALS and all(map(readings, filled[1:])))
 
 
 def _column_names(where: str, header: Sequence[str], known: Mapping[str, str]) -> tuple[str, ...]:

@@ -45,6 +45,8 @@ FORMS = {
     "padding columns": "".join(f",{line},,\n" for line in PLAIN.splitlines()),
     "spaces": PLAIN.replace(",", " , ").replace("modèle", '"modèle"'),
     "repeated header": PLAIN.replace("\nb", "\nmodel,gpus,step_time_s,tp_overlap\n# second week\nb"),
+    "fence and totals": f"```csv\n{PLAIN}Total,1032,9.375,\n```\n",
+    "full-width digits": PLAIN.replace("8.25", "\uff18\uff0e\uff12\uff15"),
     "short row": PLAIN.replace("1.125,", "1.125"),
     "order and case": "Step time (s),GPUs,TP-Overlap,Model\n8.25,1024.0,YES,modèle\n1.125,8,N/A,b",
     "thousands": PLAIN.replace("1024", '"1,024"'),
