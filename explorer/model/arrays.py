@@ -1,5 +1,6 @@
 """The array type of the model, and the few numerical helpers that its formulas share."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +30,10 @@ def count_up(x: Array) -> Array:
     return np.ceil(x - 1e-9)
 
 
-def any_of(chance: Array, tries: Array) -> Array:
-    """The chance that at least one of `tries` independent events happens; precise when they are rare."""
-    return -np.expm1(tries * np.log1p(-np.minimum(chance, 1 - 1e-12)))
+def choose(condition: Array, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
+    """`np.where` that skips a branch which no element takes."""
+    if np.all(condition):
+        return if_true()
+    if not np.any(condition):
+        return if_false()
+    return np.where(condition, if_true(), if_false())

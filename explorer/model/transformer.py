@@ -92,7 +92,9 @@ def _body_parameters(shape: Shape, experts: Array) -> Array:
 
 def _outer_parameters(shape: Shape) -> Array:
     norms = (2 * shape.layers + 1) * shape.hidden
-    return np.where(shape.tied_embeddings, 1, 2) * embedding_parameters(shape) + norms + shape.other_parameters
+    return (
+        np.where(shape.tied_embeddings, 1, 2) * embedding_parameters(shape) + norms + shape.other_parameters
+    )
 
 
 def parameters(shape: Shape) -> Array:

@@ -1,0 +1,298 @@
+"""The parts of a cluster, in base units. Fields are named after the catalogue's, which says what they mean."""
+
+from typing import NamedTuple
+
+from explorer.model.arrays import Array
+
+
+class Accelerator(NamedTuple):
+    gpus_per_server: Array
+    system_gpus: Array
+    rack_servers: Array
+    coherent_host: Array
+    bf16_flop_s: Array
+    fp8_flop_s: Array
+    fp4_flop_s: Array
+    int8_flop_s: Array
+    matmul_efficiency: Array
+    narrow_matmul_efficiency: Array
+    softmax_op_s: Array
+    hbm_bytes: Array
+    hbm_bytes_s: Array
+    tdp_w: Array
+    scale_up_bytes_s: Array
+    host_link_bytes_s: Array
+    pcie_bytes_s: Array
+    system_price_usd: Array
+    system_power_w: Array
+    included_parts_usd: Array
+    included_parts_w: Array
+    rental_usd_per_gpu_s: Array
+    delivery_s: Array
+    failure_scale: Array
+
+
+class ScaleUp(NamedTuple):
+    switched: Array
+    load_store: Array
+    link_retry: Array
+    over_pcie: Array
+    max_domain: Array
+    radix: Array
+    efficiency: Array
+    reduction_efficiency: Array
+    hop_latency_s: Array
+    step_latency_s: Array
+    message_s: Array
+    compute_share: Array
+    switch_usd_per_byte_s: Array
+    switch_w_per_byte_s: Array
+    cable_usd_per_byte_s: Array
+    optics_usd_per_byte_s: Array
+    copper_reach_m: Array
+    bit_error_rate: Array
+    encryption_overhead: Array
+    encryption_latency_s: Array
+    encryption_w_per_byte_s: Array
+
+
+class ScaleOut(NamedTuple):
+    link_retry: Array
+    efficiency: Array
+    latency_s: Array
+    adaptive_efficiency: Array
+    flows: Array
+    congestion_loss: Array
+    pause_share: Array
+    core_bytes_s: Array
+    cpu_share: Array
+    adaptive_price_share: Array
+    selective_price_share: Array
+    nic_price_ratio: Array
+    bit_error_rate: Array
+    packet_bytes: Array
+    go_back_packets: Array
+    go_back_overlap: Array
+    selective_packets: Array
+    selective_timeout_s: Array
+    go_back_timeout_s: Array
+
+
+class Nic(NamedTuple):
+    price_usd: Array
+    power_w: Array
+
+
+class Switch(NamedTuple):
+    ports: Array
+    rack_units: Array
+    reduces: Array
+    port_bytes_s: Array
+    latency_s: Array
+    price_usd: Array
+    power_w: Array
+    reduction_price_share: Array
+
+
+class Link(NamedTuple):
+    price_usd: Array
+    power_w: Array
+    cable_usd: Array
+    speed_exponent: Array
+    reach_m: Array
+    failures_per_s: Array
+    flaps_per_s: Array
+
+
+class Host(NamedTuple):
+    dram_usd_per_byte: Array
+    dram_w_per_byte: Array
+    dram_bytes_s: Array
+    usable_memory_share: Array
+    link_efficiency: Array
+    core_usd: Array
+    core_w: Array
+    cores_per_gpu: Array
+    copy_bytes_s: Array
+    bounce_bytes_s: Array
+    hbm_usd_per_byte: Array
+    hbm_w_per_byte: Array
+
+
+class Pool(NamedTuple):
+    path_efficiency: Array
+    adapter_bytes_s: Array
+    latency_s: Array
+    chassis_bytes: Array
+    chassis_servers: Array
+    chassis_bytes_s: Array
+    chassis_usd: Array
+    chassis_w: Array
+    adapter_usd: Array
+    extra_usd_per_byte: Array
+    chassis_failures_per_s: Array
+
+
+class Drive(NamedTuple):
+    read_bytes_s: Array
+    write_bytes_s: Array
+    read_iops: Array
+    usd_per_byte: Array
+    base_usd: Array
+    power_w: Array
+    failures_per_s: Array
+
+
+class Storage(NamedTuple):
+    write_share: Array
+    usd_per_byte: Array
+    usd_per_byte_s: Array
+    w_per_byte: Array
+    w_per_byte_s: Array
+    open_s: Array
+    local_open_s: Array
+    request_bytes: Array
+    object_usd_per_byte: Array
+    object_usd_per_byte_s: Array
+    object_w_per_byte_s: Array
+    object_latency_s: Array
+    object_server_bytes_s: Array
+    shard_bytes: Array
+    network_efficiency: Array
+    network_usd_per_byte_s: Array
+    network_w_per_byte_s: Array
+    gpudirect_usd: Array
+
+
+class Cooling(NamedTuple):
+    pue: Array
+    max_rack_w: Array
+    max_chip_w: Array
+    rack_gpus: Array
+    fan_share: Array
+    usd_per_w: Array
+    rack_usd: Array
+    building_usd_per_w: Array
+    rent_ratio: Array
+    failure_scale: Array
+    repair_scale: Array
+
+
+class PowerFeed(NamedTuple):
+    conversion_saving: Array
+    usd_per_w: Array
+    failure_scale: Array
+
+
+class Facility(NamedTuple):
+    owned: Array
+    rent_usd_per_j: Array
+    upkeep: Array
+    life_s: Array
+    lead_s: Array
+
+
+class Reliability(NamedTuple):
+    gpu_per_s: Array
+    hbm_per_s: Array
+    host_per_s: Array
+    power_supply_per_s: Array
+    dram_per_s: Array
+    nic_per_s: Array
+    software_per_s: Array
+    switch_per_s: Array
+    scale_up_switch_per_s: Array
+    rerouted_share: Array
+    long_flap_share: Array
+    flap_stall_s: Array
+    init_s: Array
+    domain_init_s: Array
+    swap_share: Array
+    repair_s: Array
+    checkpoint_overhead_s: Array
+    min_interval_s: Array
+    local_miss_share: Array
+    memory_miss_share: Array
+
+
+class Site(NamedTuple):
+    electricity_usd_per_j: Array
+    lifetime_s: Array
+    cost_of_capital: Array
+    packet_loss: Array  # NaN where the fabric's own figure stands
+    failure_rate_scale: Array
+    restart_s: Array
+    utilization: Array
+    extra_capex_usd: Array
+    maintenance: Array
+    staff_usd_per_j: Array
+    busy_power_share: Array
+    idle_power_share: Array
+    carbon_g_per_j: Array
+
+
+class Library(NamedTuple):
+    """The collective library."""
+
+    launch_s: Array
+    chunking: Array
+    tree_efficiency: Array
+    all_to_all_efficiency: Array
+
+
+class Cluster(NamedTuple):
+    """The architect's choices, as numbers."""
+
+    gpus: Array
+    domain: Array
+    link_encryption: Array
+    rails: Array  # 0 with no scale-out fabric
+    nic_bytes_s: Array
+    rail_aligned: Array
+    rail_only: Array
+    oversubscription: Array
+    pod_gpus: Array  # 0 with no pods
+    adaptive_routing: Array
+    go_back_n: Array
+    in_network_reduction: Array
+    hbm_bytes: Array
+    host_memory_bytes: Array
+    cpu_cores: Array
+    pool_bytes: Array
+    pool_in_peers: Array
+    pool_over_scale_out: Array
+    drives: Array
+    drive_bytes: Array
+    shared_bytes_s: Array
+    shared_bytes: Array
+    object_bytes_s: Array
+    object_bytes: Array
+    storage_nic_bytes_s: Array
+    gpudirect_storage: Array
+    rack_w: Array
+    spare_fraction: Array
+
+
+class Hardware(NamedTuple):
+    """Everything about a design that does not depend on the workload's plan."""
+
+    cluster: Cluster
+    gpu: Accelerator
+    scale_up: ScaleUp
+    scale_out: ScaleOut
+    nic: Nic
+    switch: Switch
+    optics: Link
+    nic_optics: Link
+    pluggable: Link  # what the scale-up fabrics' optical prices are quoted for
+    copper: Link
+    host: Host
+    pool: Pool
+    drive: Drive
+    storage: Storage
+    cooling: Cooling
+    feed: PowerFeed
+    facility: Facility
+    reliability: Reliability
+    site: Site
+    library: Library

@@ -1,0 +1,1 @@
+"""From switches and links to the time of a collective."""

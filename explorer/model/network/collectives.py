@@ -1,0 +1,153 @@
+"""The time of a collective, on the links that its ranks really span.
+
+Sizes follow nccl-tests: the whole buffer, or for an all-to-all all that one rank sends.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import Array, choose
+from explorer.model.network.rates import UNLIMITED, Network
+from explorer.model.network.transport import timeout_delay_s
+
+
+class Group(NamedTuple):
+    """Where a group's ranks sit."""
+
+    ranks: Array
+    local: Array  # ranks in each scale-up domain
+    domains: Array
+    extent: Array  # GPUs from its first rank to its last
+    hop: Array  # GPUs from one of its domains to the next
+
+
+def place(ranks: Array, stride: Array, domain_gpus: Array) -> Group:
+    """A group of every `stride`-th GPU, in a job that uses `domain_gpus` of each domain."""
+    domains = np.ceil(ranks / np.maximum(np.floor(domain_gpus / stride), 1))
+    return Group(ranks, ranks / domains, domains, ranks * stride, np.maximum(stride, domain_gpus))
+
+
+def _up_bytes_s(net: Network, local: Array) -> Array:
+    """A mesh has one link to each peer, so a small group leaves the others idle."""
+    return choose(
+        net.mesh_peers > 0,
+        lambda: net.up_bytes_s * np.clip((local - 1) / np.maximum(net.mesh_peers, 1), 1 / 7, 1),
+        lambda: net.up_bytes_s,
+    )
+
+
+def _out_bytes_s(net: Network, group: Group, *, everyone: bool) -> Array:
+    """Each GPU's scale-out rate, once the share that leaves its leaf or pod has crossed the uplinks."""
+    slowdown = 1.0
+    for block, full_load in ((net.leaf_gpus, net.leaf_load), (net.pod_gpus, net.pod_load)):
+        if np.all(block >= UNLIMITED):
+            continue
+        if everyone:
+            leaving = (group.extent - block) / np.maximum(group.extent - group.hop, 1)
+        else:
+            leaving = (group.extent > block) * group.hop / block
+        load = np.clip(leaving, 0, 1) * full_load
+        slowdown = np.maximum(slowdown, load + net.collision * np.sqrt(load))
+    return net.out_bytes_s / slowdown
+
+
+def _out_step_s(net: Network, messages: Array) -> Array:
+    return net.out_step_s + timeout_delay_s(loss=net.loss, messages=messages, timeout_s=net.timeout_s)
+
+
+def _pipelined_s(net: Network, latency_s: Array, wire_s: Array) -> Array:
+    """Small chunks pay the latency often and large ones fill the pipe slowly; the best costs a square root."""
+    return latency_s + wire_s + net.library.chunking * np.sqrt(latency_s * wire_s)
+
+
+def _inside_s(net: Network, group: Group, size_bytes: Array, passes: float) -> Array:
+    """A ring, or for an all-reduce the reducing switches, in one domain."""
+    ranks = group.ranks
+    ring_wire_s = passes * size_bytes * (1 - 1 / ranks) / _up_bytes_s(net, ranks)
+    ring_s = _pipelined_s(net, net.library.launch_s + passes * (ranks - 1) * net.up_step_s, ring_wire_s)
+    if passes == 1:
+        return ring_s
+    return np.minimum(
+        ring_s, _pipelined_s(net, _switch_latency_s(net), _switch_wire_s(net, ranks, size_bytes))
+    )
+
+
+def _switch_latency_s(net: Network) -> Array:
+    # Two barriers and the setting up of a multicast take about as long as a ring of eight.
+    return net.library.launch_s + 14 * net.up_step_s
+
+
+def _switch_wire_s(net: Network, ranks: Array, size_bytes: Array) -> Array:
+    return size_bytes * (1 + 1 / ranks) / net.up_reduce_bytes_s
+
+
+def _across_s(net: Network, group: Group, size_bytes: Array, passes: float) -> Array:
+    """The faster of one ring over every rail, and a ring in each domain joined by a tree."""
+    ranks, local, domains = group.ranks, group.local, group.domains
+    up_s = size_bytes / _up_bytes_s(net, local)
+    out_s = (domains > 1) * size_bytes / (local * _out_bytes_s(net, group, everyone=False))
+    out_step_s = _out_step_s(net, ranks)
+
+    ring_latency_s = net.library.launch_s + passes * (
+        (ranks - domains) * net.up_step_s + (domains - 1) * out_step_s
+    )
+    ring_s = _pipelined_s(
+        net, ring_latency_s, passes * (1 - 1 / ranks) * np.maximum((local > 1) * up_s, out_s)
+    )
+
+    inner_s = passes * (1 - 1 / local) * up_s
+    outer_s = passes * (1 - 1 / domains) * out_s / net.library.tree_efficiency
+    if passes == 2:
+        inner_s = np.minimum(inner_s, _switch_wire_s(net, local, size_bytes))
+        outer_s = np.where(net.out_reduces, np.minimum(outer_s, out_s / net.library.tree_efficiency), outer_s)
+    tree_latency_s = net.library.launch_s + passes * (
+        (local - 1) * net.up_step_s + np.log2(domains) * out_step_s
+    )
+    # Only an all-reduce overlaps its two levels.
+    tree_wire_s = np.maximum(inner_s, outer_s) if passes == 2 else inner_s + outer_s
+    return np.minimum(ring_s, _pipelined_s(net, tree_latency_s, tree_wire_s))
+
+
+def _ring_or_tree_s(net: Network, group: Group, size_bytes: Array, passes: float) -> Array:
+    def several_ranks() -> Array:
+        return (group.ranks > 1) * choose(
+            group.domains > 1,
+            lambda: _across_s(net, group, size_bytes, passes),
+            lambda: _inside_s(net, group, size_bytes, passes),
+        )
+
+    return several_ranks() if np.any(group.ranks > 1) else 0.0
+
+
+def all_gather_s(net: Network, group: Group, size_bytes: Array) -> Array:
+    """Also the time of a reduce-scatter, which is the same ring run backwards."""
+    return _ring_or_tree_s(net, group, size_bytes, passes=1)
+
+
+def all_reduce_s(net: Network, group: Group, size_bytes: Array) -> Array:
+    return _ring_or_tree_s(net, group, size_bytes, passes=2)
+
+
+def all_to_all_s(net: Network, group: Group, size_bytes: Array, merged_share: Array = 1.0) -> Array:
+    """`merged_share` is what is left to send once copies bound for one domain travel as one."""
+    ranks, local, domains = group.ranks, group.local, group.domains
+    up_bytes_s = _up_bytes_s(net, local)
+    away_bytes = size_bytes * (1 - 1 / domains)
+    # Bytes for another rail cross the domain to the NIC on that rail. Only a rail-only fabric must wait for that.
+    forward_s = net.rail_aligned * away_bytes * (1 - 1 / local) / up_bytes_s
+    up_s = size_bytes * (local - 1) / (ranks * up_bytes_s) + forward_s
+    out_bytes_s = _out_bytes_s(net, group, everyone=True) * net.library.all_to_all_efficiency
+    wire_s = np.maximum(up_s, away_bytes * merged_share / out_bytes_s + net.rail_only * forward_s)
+    latency_s = (
+        net.library.launch_s + 4 * net.up_step_s + (domains > 1) * _out_step_s(net, ranks * (domains - 1))
+    )
+    return (ranks > 1) * _pipelined_s(net, latency_s, wire_s)
+
+
+def send_s(net: Network, group: Group, size_bytes: Array) -> Array:
+    """From one rank to the next, over the slowest such hop in the group."""
+    across = group.domains > 1
+    bytes_s = np.where(across, _out_bytes_s(net, group, everyone=False), _up_bytes_s(net, 2.0))
+    latency_s = net.library.launch_s + np.where(across, _out_step_s(net, 1.0), net.up_step_s)
+    return (group.ranks > 1) * _pipelined_s(net, latency_s, size_bytes / bytes_s)

@@ -1,0 +1,135 @@
+"""The rates and latencies that a laid-out design gives to its collectives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import Array
+from explorer.model.hardware import Hardware, Library
+from explorer.model.network import transport
+from explorer.model.plant.layout import Layout, scale_up_bytes_s
+
+UNLIMITED = 1e24
+
+
+class Network(NamedTuple):
+    """Rates are payload, one way, for each GPU while all of them send."""
+
+    library: Library
+    up_bytes_s: Array
+    up_reduce_bytes_s: Array  # through reducing switches; next to nothing where they cannot
+    up_step_s: Array
+    mesh_peers: Array  # 0 where the fabric is switched
+    up_compute_share: Array
+    out_bytes_s: Array
+    out_step_s: Array
+    out_reduces: Array
+    out_compute_share: Array
+    rail_aligned: Array
+    rail_only: Array
+    leaf_gpus: Array  # traffic inside such a block of neighbours stays below the uplinks
+    leaf_load: Array  # on the uplinks, over their rate, when everything leaves the block
+    pod_gpus: Array
+    pod_load: Array
+    collision: Array
+    loss: Array
+    timeout_s: Array
+
+
+def _scale_up_efficiency(hw: Hardware, layout: Layout) -> Array:
+    """What encryption and corrupt frames leave of the scale-up links."""
+    fabric = hw.scale_up
+    corrupt = transport.corruption_loss(
+        bit_error_rate=fabric.bit_error_rate,
+        packet_bytes=hw.scale_out.packet_bytes,
+        hops=layout.scale_up_switches_crossed + 1,
+    )
+    window = np.where(fabric.link_retry, transport.LINK_WINDOW_PACKETS, hw.scale_out.go_back_packets)
+    encrypted = 1 - hw.cluster.link_encryption * fabric.encryption_overhead
+    return encrypted * transport.go_back_n_efficiency(corrupt, window)
+
+
+def _scale_out_loss(hw: Hardware, layout: Layout) -> tuple[Array, Array]:
+    """The loss that the NICs must mend, and the share of the line rate that is left after all recovery."""
+    fabric = hw.scale_out
+    corrupt = transport.corruption_loss(
+        bit_error_rate=fabric.bit_error_rate, packet_bytes=fabric.packet_bytes, hops=2 * layout.clos.tiers
+    )
+    corrupt = np.minimum(corrupt, 0.49)
+    own = fabric.congestion_loss + np.where(fabric.link_retry, 0, corrupt)
+    loss = np.where(np.isnan(hw.site.packet_loss), own, hw.site.packet_loss)
+    retried = transport.go_back_n_efficiency(fabric.link_retry * corrupt, transport.LINK_WINDOW_PACKETS)
+    return loss, retried * transport.recovery_efficiency(fabric, loss, hw.cluster.go_back_n)
+
+
+def nic_bytes_s_per_gpu(hw: Hardware) -> Array:
+    """Payload rate before loss: the slowest of the NICs, the GPU's PCIe link and, without RDMA, the CPU."""
+    cluster, fabric, per_server = hw.cluster, hw.scale_out, hw.gpu.gpus_per_server
+    wire = cluster.rails * cluster.nic_bytes_s * fabric.efficiency / per_server
+    cpu = fabric.core_bytes_s * cluster.cpu_cores * fabric.cpu_share / per_server
+    pcie = hw.gpu.pcie_bytes_s * hw.host.link_efficiency
+    # A byte a second stands for no fabric: times stay finite, and nothing that needs one can win.
+    return np.maximum(
+        np.minimum(np.minimum(wire, pcie), np.where(fabric.core_bytes_s > 0, cpu, UNLIMITED)), 1
+    )
+
+
+def _uplink_load(hw: Hardware, oversubscription: Array) -> Array:
+    routed = np.where(hw.cluster.adaptive_routing, hw.scale_out.adaptive_efficiency, 1)
+    return oversubscription / (routed * (1 - hw.scale_out.pause_share * (1 - 1 / oversubscription)))
+
+
+def network(hw: Hardware, layout: Layout, *, lossless: bool = False) -> Network:
+    """With `lossless`, the same network as if no packet were lost, to tell what loss costs."""
+    cluster, up, out, clos = hw.cluster, hw.scale_up, hw.scale_out, layout.clos
+    loss, recovered = (0.0, 1.0) if lossless else _scale_out_loss(hw, layout)
+    up_line_bytes_s = scale_up_bytes_s(hw) * _scale_up_efficiency(hw, layout)
+    pods = cluster.pod_gpus > 0
+    leaf_servers = np.where(
+        cluster.rail_aligned, clos.leaf_ports, clos.leaf_ports / np.maximum(cluster.rails, 1)
+    )
+    out_reduces = cluster.in_network_reduction & hw.switch.reduces
+    return Network(
+        library=hw.library,
+        up_bytes_s=up_line_bytes_s * up.efficiency,
+        up_reduce_bytes_s=np.maximum(
+            up_line_bytes_s * up.reduction_efficiency * cluster.in_network_reduction, 1
+        ),
+        up_step_s=up.step_latency_s
+        + up.message_s
+        + np.maximum(layout.scale_up_switches_crossed, 1) * up.hop_latency_s
+        + cluster.link_encryption * up.encryption_latency_s,
+        mesh_peers=np.where(up.switched, 0, hw.gpu.gpus_per_server - 1),
+        up_compute_share=up.compute_share,
+        out_bytes_s=nic_bytes_s_per_gpu(hw) * recovered,
+        out_step_s=out.latency_s + 2 * np.maximum(clos.tiers - 1, 0) * hw.switch.latency_s,
+        out_reduces=out_reduces,
+        # Switches that do the sums free half of the cores that a collective holds.
+        out_compute_share=up.compute_share * np.where(out_reduces, 0.5, 1),
+        rail_aligned=cluster.rail_aligned,
+        rail_only=cluster.rail_only,
+        leaf_gpus=np.where(clos.tiers > 1, np.maximum(leaf_servers, 1) * hw.gpu.gpus_per_server, UNLIMITED),
+        leaf_load=_uplink_load(hw, np.where(pods, 1, cluster.oversubscription)),
+        pod_gpus=np.where(pods, cluster.pod_gpus, UNLIMITED),
+        pod_load=_uplink_load(hw, cluster.oversubscription),
+        collision=np.where(
+            cluster.adaptive_routing, 0, transport.collision_spread(uplinks=clos.uplinks, flows=out.flows)
+        ),
+        loss=loss,
+        timeout_s=np.where(cluster.go_back_n, out.go_back_timeout_s, out.selective_timeout_s),
+    )
+
+
+def with_perfect_scale_out(net: Network, bytes_s: Array = UNLIMITED) -> Network:
+    """The same scale-up fabric under a flawless scale-out one, which no real one of that rate can beat."""
+    return net._replace(
+        out_bytes_s=bytes_s,
+        out_step_s=0.0,
+        out_reduces=np.True_,
+        out_compute_share=0.0,
+        rail_aligned=np.False_,
+        rail_only=np.False_,
+        leaf_gpus=UNLIMITED,
+        pod_gpus=UNLIMITED,
+        loss=0.0,
+    )

@@ -1,0 +1,45 @@
+"""What packet loss and static routing take from a link."""
+
+import numpy as np
+
+from explorer.model.arrays import TINY, Array
+from explorer.model.hardware import ScaleOut
+
+# Packets in flight on one cable: all that link-level retry has to send again.
+LINK_WINDOW_PACKETS = 16.0
+
+
+def corruption_loss(*, bit_error_rate: Array, packet_bytes: Array, hops: Array) -> Array:
+    """Share of packets that arrive corrupt."""
+    return -np.expm1(8 * packet_bytes * hops * np.log1p(-bit_error_rate))
+
+
+def go_back_n_efficiency(loss: Array, window_packets: Array) -> Array:
+    """Goodput over line rate where each loss sends a whole window again."""
+    return (1 - loss) / (1 + (window_packets - 1) * loss)
+
+
+def recovery_efficiency(fabric: ScaleOut, loss: Array, go_back_n: Array) -> Array:
+    """Goodput over line rate under end-to-end recovery.
+
+    Go-back-N's window shrinks as losses get frequent, since one recovery then mends several.
+    Selective repeat stalls a chunk for each loss, and can always fall back on going back.
+    """
+    window = np.minimum(fabric.go_back_packets, fabric.go_back_overlap / np.sqrt(loss + TINY))
+    going_back = go_back_n_efficiency(loss, window)
+    selective = np.maximum((1 - loss) ** fabric.selective_packets, going_back)
+    return np.where(go_back_n, going_back, selective)
+
+
+def timeout_delay_s(*, loss: Array, messages: Array, timeout_s: Array) -> Array:
+    """Mean wait of a step that needs all its messages: a lost last packet draws no NAK, only a timeout."""
+    expected = loss * messages
+    return timeout_s * expected / (1 + expected)
+
+
+def collision_spread(*, uplinks: Array, flows: Array) -> Array:
+    """Hashing puts `load + this * sqrt(load)` on the fullest uplink, at `flows` flows for each NIC.
+
+    The 0.85 brings the Gaussian bound down to the expected maximum of Poisson loads.
+    """
+    return 0.85 * np.sqrt(2 * np.log(np.maximum(uplinks, 1)) / flows)

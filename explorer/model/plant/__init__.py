@@ -1,0 +1,1 @@
+"""What is bought, housed and powered, and what it costs."""

@@ -1,0 +1,57 @@
+"""The cost of owning a cluster."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import YEAR_S, Array
+from explorer.model.hardware import Hardware
+
+
+class Ownership(NamedTuple):
+    """USD a second."""
+
+    capital: Array
+    upkeep: Array  # maintenance and staff
+    rent: Array
+    busy_energy: Array
+    idle_energy: Array
+
+    @property
+    def standing(self) -> Array:
+        """Paid whether or not there is work."""
+        return self.capital + self.upkeep + self.rent + self.idle_energy
+
+    def per_busy_s(self, utilization: Array) -> Array:
+        """With the cost of idle time spread over the time with work."""
+        return self.standing / utilization + self.busy_energy - self.idle_energy
+
+
+def annuity_per_s(*, rate_per_year: Array, life_s: Array) -> Array:
+    """The steady payment that repays one dollar, with interest, over its life."""
+    rate = np.maximum(rate_per_year, 1e-12)
+    return rate / -np.expm1(-life_s / YEAR_S * np.log1p(rate)) / YEAR_S
+
+
+def meter_w(hw: Hardware, it_w: Array) -> Array:
+    return it_w * hw.cooling.pue
+
+
+def ownership(hw: Hardware, *, equipment_usd: Array, building_usd: Array, it_w: Array) -> Ownership:
+    site, facility = hw.site, hw.facility
+    energy = meter_w(hw, it_w) * site.electricity_usd_per_j
+    return Ownership(
+        capital=equipment_usd * annuity_per_s(rate_per_year=site.cost_of_capital, life_s=site.lifetime_s)
+        + building_usd * annuity_per_s(rate_per_year=site.cost_of_capital, life_s=facility.life_s),
+        upkeep=(equipment_usd * site.maintenance + building_usd * facility.upkeep) / YEAR_S
+        + it_w * site.staff_usd_per_j,
+        rent=it_w * facility.rent_usd_per_j * hw.cooling.rent_ratio,
+        busy_energy=energy * site.busy_power_share,
+        idle_energy=energy * np.minimum(site.idle_power_share, site.busy_power_share),
+    )
+
+
+def breakeven_utilization(costs: Ownership, rental_usd_per_s: Array) -> Array:
+    """Owning is cheaper above this share of time with work. Above 1, renting always wins."""
+    saved = rental_usd_per_s - (costs.busy_energy - costs.idle_energy)
+    return costs.standing / np.maximum(saved, 1e-3 * costs.standing)

@@ -1,0 +1,116 @@
+"""How a design is laid out: servers, racks, switch tiers, and which links need optics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import Array, count_up
+from explorer.model.hardware import Hardware
+from explorer.model.network.topology import Clos, fabric
+
+PORT_800G_BYTES_S = 1e11  # the speed at which links are priced
+RACK_PITCH_M = 0.6
+REACH_IN_RACK_M = 1.5  # copper spends this much on the way up or down a rack
+MOST_BREAKOUT = 4
+
+
+class Layout(NamedTuple):
+    servers: Array  # hot spares included
+    spare_servers: Array
+    servers_per_rack: Array
+    server_w: Array  # as the vendor rates it
+    scale_up_switches_crossed: Array  # 0 in a mesh; 3 once a domain outgrows one tier
+    scale_up_cabled: Array
+    scale_up_optical: Array
+    clos: Clos
+    nic_links: Array
+    copper_links: Array  # of the NIC links
+    pool_chassis: Array
+
+    @property
+    def trunk_links(self) -> Array:
+        """Links between switches, which are all optical."""
+        return self.clos.uplinks + self.clos.core_links
+
+
+def racks_in_reach(reach_m: Array) -> Array:
+    """Racks that copper joins to a switch in the middle one."""
+    return 1 + 2 * np.floor(np.maximum(reach_m - REACH_IN_RACK_M, 0) / RACK_PITCH_M)
+
+
+def switch_radix(hw: Hardware) -> Array:
+    """Ports at the NICs' speed, after splitting or pairing the switch's own."""
+    breakout = np.minimum(hw.switch.port_bytes_s / np.maximum(hw.cluster.nic_bytes_s, 1), MOST_BREAKOUT)
+    return np.maximum(np.floor(hw.switch.ports * np.where(breakout > 1, np.floor(breakout), breakout)), 2)
+
+
+def _servers_per_rack(hw: Hardware, server_w: Array) -> Array:
+    by_power = np.floor(hw.cluster.rack_w / server_w + 1e-9)
+    by_space = np.floor(hw.cooling.rack_gpus / hw.gpu.gpus_per_server)
+    return np.where(
+        hw.gpu.rack_servers > 0, hw.gpu.rack_servers, np.maximum(np.minimum(by_power, by_space), 1)
+    )
+
+
+def _copper_links(hw: Hardware, clos: Clos, servers: Array, servers_per_rack: Array) -> Array:
+    """NIC links short enough for copper. A rail's leaf gathers one NIC from servers all over the row."""
+    cluster = hw.cluster
+    near = servers_per_rack * racks_in_reach(hw.copper.reach_m)
+    top_of_rack = np.minimum(
+        near * cluster.rails / np.minimum(clos.leaf_ports, servers * cluster.rails + 1e-9), 1
+    )
+    share = np.where(servers <= near, 1, np.where(cluster.rail_aligned, 0, top_of_rack))
+    return np.floor(servers * cluster.rails * share + 1e-6)
+
+
+def _pool_chassis(hw: Hardware, servers: Array) -> Array:
+    cluster = hw.cluster
+    by_size = servers * hw.gpu.gpus_per_server * cluster.pool_bytes / hw.pool.chassis_bytes
+    needed = np.ceil(np.maximum(by_size, servers / hw.pool.chassis_servers))
+    return np.where((cluster.pool_bytes > 0) & ~cluster.pool_in_peers, needed, 0)
+
+
+def lay_out(hw: Hardware) -> Layout:
+    """Takes nominal figures: a design is laid out once, and only its prices and rates are drawn."""
+    cluster, gpu, scale_up = hw.cluster, hw.gpu, hw.scale_up
+    working = count_up(cluster.gpus / gpu.gpus_per_server)
+    spares = count_up(working * cluster.spare_fraction)
+    servers = working + spares
+    server_w = gpu.system_power_w * gpu.gpus_per_server / gpu.system_gpus
+    per_rack = _servers_per_rack(hw, server_w)
+    domain_racks = count_up(cluster.domain / gpu.gpus_per_server / per_rack)
+    clos = fabric(
+        servers=servers,
+        rails=cluster.rails,
+        radix=switch_radix(hw),
+        oversubscription=cluster.oversubscription,
+        pod_servers=count_up(cluster.pod_gpus / gpu.gpus_per_server),
+        rail_aligned=cluster.rail_aligned,
+        rail_only=cluster.rail_only,
+    )
+    return Layout(
+        servers=servers,
+        spare_servers=spares,
+        servers_per_rack=per_rack,
+        server_w=server_w,
+        scale_up_switches_crossed=np.where(
+            scale_up.switched, np.where(cluster.domain > scale_up.radix, 3, 1), 0
+        ),
+        scale_up_cabled=cluster.domain > gpu.gpus_per_server,
+        scale_up_optical=domain_racks > racks_in_reach(scale_up.copper_reach_m),
+        clos=clos,
+        nic_links=servers * cluster.rails,
+        copper_links=_copper_links(hw, clos, servers, per_rack),
+        pool_chassis=_pool_chassis(hw, servers),
+    )
+
+
+def scale_up_bytes_s(hw: Hardware) -> Array:
+    """The line rate of each GPU: its own SerDes, whichever fabric they are wired to."""
+    own = hw.gpu.scale_up_bytes_s
+    return np.where(hw.scale_up.over_pcie, np.minimum(own, hw.gpu.pcie_bytes_s), own)
+
+
+def scale_up_optical_ends(hw: Hardware, layout: Layout) -> Array:
+    """800G optical ends for each GPU."""
+    return layout.scale_up_optical * 2 * scale_up_bytes_s(hw) / PORT_800G_BYTES_S

@@ -1,0 +1,126 @@
+"""How often the parts that were bought interrupt a job, and how long it then waits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import Array, count_up
+from explorer.model.hardware import Hardware
+from explorer.model.plant.layout import Layout, scale_up_optical_ends
+
+RAREST_PER_S = 1e-13  # keeps the mean time between failures finite
+
+
+class Failures(NamedTuple):
+    """Interruptions a second, by what it takes to go on."""
+
+    server: Array  # another server
+    domain: Array  # another scale-up domain
+    transient: Array  # only a restart: software, switches, links and pools
+
+    @property
+    def total(self) -> Array:
+        return np.maximum(self.server + self.domain + self.transient, RAREST_PER_S)
+
+
+def _server_per_s(hw: Hardware, networked: Array) -> Array:
+    cluster, gpu, rates = hw.cluster, hw.gpu, hw.reliability
+    gpu_per_s = rates.gpu_per_s + rates.hbm_per_s * cluster.hbm_bytes / gpu.hbm_bytes
+    return (
+        gpu.gpus_per_server * gpu_per_s * gpu.failure_scale * hw.cooling.failure_scale
+        + rates.host_per_s
+        + rates.power_supply_per_s * hw.feed.failure_scale
+        + rates.dram_per_s * cluster.host_memory_bytes / 1e12
+        + cluster.drives * hw.drive.failures_per_s
+        + networked * cluster.rails * rates.nic_per_s
+    )
+
+
+def _link_events_per_s(hw: Hardware, layout: Layout, rate: str) -> Array:
+    """Faults or flaps of scale-out links that the job feels. Between switches, adaptive routing hides most."""
+    optics, nic_optics, copper = (getattr(link, rate) for link in (hw.optics, hw.nic_optics, hw.copper))
+    felt = 1 - hw.cluster.adaptive_routing * hw.reliability.rerouted_share
+    optical = layout.nic_links - layout.copper_links
+    return (
+        optical * (optics + nic_optics)
+        + 2 * layout.copper_links * copper
+        + 2 * felt * layout.trunk_links * optics
+    )
+
+
+def _scale_up_events_per_s(hw: Hardware, layout: Layout, rate: str) -> Array:
+    """The same for each GPU's scale-up optics. Its parallel planes hide as much as adaptive routing does."""
+    return scale_up_optical_ends(hw, layout) * getattr(hw.optics, rate) * (1 - hw.reliability.rerouted_share)
+
+
+def _shares(hw: Hardware, layout: Layout, gpus: Array) -> tuple[Array, Array]:
+    """The share of the cluster in use, and whether the job needs the scale-out fabric."""
+    networked = (gpus > hw.cluster.domain) | hw.cluster.pool_over_scale_out
+    return gpus / (layout.servers * hw.gpu.gpus_per_server), networked
+
+
+def flaps_per_s(hw: Hardware, layout: Layout, gpus: Array) -> Array:
+    share, networked = _shares(hw, layout, gpus)
+    scale_out = share * networked * _link_events_per_s(hw, layout, "flaps_per_s")
+    return hw.site.failure_rate_scale * (scale_out + gpus * _scale_up_events_per_s(hw, layout, "flaps_per_s"))
+
+
+def flap_stall_share(hw: Hardware, layout: Layout, gpus: Array) -> Array:
+    """Time lost to flaps that end before the transport gives up, over the time of the work."""
+    rates = hw.reliability
+    return flaps_per_s(hw, layout, gpus) * (1 - rates.long_flap_share) * rates.flap_stall_s
+
+
+def failures(hw: Hardware, layout: Layout, gpus: Array) -> Failures:
+    """For one job, or one serving replica, on `gpus` GPUs."""
+    rates, clos, scale = hw.reliability, layout.clos, hw.site.failure_rate_scale
+    share, networked = _shares(hw, layout, gpus)
+    felt = 1 - hw.cluster.adaptive_routing * rates.rerouted_share
+    switches_per_s = rates.switch_per_s * (clos.leaves + felt * (clos.spines + clos.cores))
+    fabric_per_s = networked * (switches_per_s + _link_events_per_s(hw, layout, "failures_per_s"))
+    pool_per_s = layout.pool_chassis * hw.pool.chassis_failures_per_s
+    # Switches on the server's own board are in the server's rate.
+    switching_per_s = layout.scale_up_cabled * layout.scale_up_switches_crossed * rates.scale_up_switch_per_s
+    return Failures(
+        server=scale * count_up(gpus / hw.gpu.gpus_per_server) * _server_per_s(hw, networked),
+        domain=scale * gpus * (switching_per_s + _scale_up_events_per_s(hw, layout, "failures_per_s")),
+        transient=scale * (gpus * rates.software_per_s + share * (fabric_per_s + pool_per_s))
+        + rates.long_flap_share * flaps_per_s(hw, layout, gpus),
+    )
+
+
+def spare_cover(spares: Array, in_repair: Array) -> Array:
+    """The chance that a spare is free when one is needed, where `in_repair` would be away on average.
+
+    A finite-queue form of Erlang's loss formula: exact for one spare and for a pool that is far too small.
+    A fraction of a spare is a spare in that fraction of the pools.
+    """
+    whole = np.maximum(spares, 1)
+    surplus = np.clip(np.log(whole / np.maximum(in_repair, 1e-12)), -30, 30)
+    surplus = np.where(np.abs(surplus) < 1e-9, 1e-9, surplus)
+    none_free = np.expm1(surplus) / np.expm1(np.minimum((whole + 1) * surplus, 600))
+    return np.minimum(spares, 1) * (1 - none_free)
+
+
+def repair_s(hw: Hardware) -> Array:
+    return hw.reliability.repair_s * hw.cooling.repair_scale
+
+
+def restart_s(hw: Hardware, layout: Layout, gpus: Array, rates: Failures) -> Array:
+    """Mean time from a failure until the job can load its checkpoint.
+
+    A hot spare saves the swap. It must sit in the failed server's own domain, so a large domain
+    splits the spares into small pools, and a fault of its switches needs a whole spare domain.
+    """
+    per_server, figures = hw.gpu.gpus_per_server, hw.reliability
+    domain_servers = np.maximum(hw.cluster.domain / per_server, 1)
+    spares = layout.servers - count_up(gpus / per_server)
+    pools = np.where(layout.scale_up_cabled, count_up(hw.cluster.gpus / hw.cluster.domain), 1)
+    server_cover = spare_cover(spares / pools, rates.server * repair_s(hw) / pools)
+    domain_cover = spare_cover(np.floor(layout.spare_servers / domain_servers), rates.domain * repair_s(hw))
+    swapped = (rates.server * server_cover + rates.domain * domain_cover) / rates.total
+    return (
+        hw.site.restart_s * (1 - figures.swap_share * swapped)
+        + figures.init_s * gpus
+        + figures.domain_init_s * (domain_servers - 1)
+    )

@@ -1,0 +1,105 @@
+"""Memory outside a GPU: what each tier holds for it, and how fast."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import TINY, Array
+from explorer.model.hardware import Hardware
+from explorer.model.network.rates import UNLIMITED, Network
+from explorer.model.plant.layout import Layout
+
+IN_FLIGHT_BYTES = 4e6  # one copy; each waits out the tier's latency
+USABLE_DRIVE_SHARE = 0.9
+USABLE_PEER_SHARE = 0.9
+
+
+class Tier(NamedTuple):
+    """For each GPU, while all of them use it. The rate is each way at once."""
+
+    capacity_bytes: Array
+    bytes_s: Array
+
+
+class Tiers(NamedTuple):
+    """In the order in which they fill."""
+
+    peers: Tier
+    host: Tier
+    pool: Tier
+    drives: Tier
+
+
+BOUNDLESS = Tiers(*[Tier(UNLIMITED, UNLIMITED)] * 4)
+
+
+def host_bytes_s(hw: Hardware) -> Array:
+    return np.minimum(
+        hw.gpu.host_link_bytes_s * hw.host.link_efficiency, hw.host.dram_bytes_s / hw.gpu.gpus_per_server
+    )
+
+
+def storage_path_bytes_s(hw: Hardware) -> Array:
+    """Most that a server moves between storage and its GPUs; without direct reads, through a bounce buffer."""
+    links = hw.gpu.gpus_per_server * hw.gpu.pcie_bytes_s * hw.host.link_efficiency
+    return np.where(hw.cluster.gpudirect_storage, links, np.minimum(links, hw.host.bounce_bytes_s))
+
+
+def drive_capacity_bytes(hw: Hardware) -> Array:
+    """In one server."""
+    return hw.cluster.drives * hw.cluster.drive_bytes * USABLE_DRIVE_SHARE
+
+
+def _after_latency(bytes_s: Array, latency_s: Array) -> Array:
+    return 1 / (1 / bytes_s + latency_s / IN_FLIGHT_BYTES)
+
+
+def _pool(hw: Hardware, layout: Layout, net: Network) -> Tier:
+    cluster, pool = hw.cluster, hw.pool
+    path_bytes_s = (
+        np.where(cluster.pool_over_scale_out, net.out_bytes_s, host_bytes_s(hw)) * pool.path_efficiency
+    )
+    shared_bytes_s = np.maximum(layout.pool_chassis, 1) * pool.chassis_bytes_s / cluster.gpus
+    bytes_s = np.minimum(np.minimum(path_bytes_s, pool.adapter_bytes_s), shared_bytes_s)
+    return Tier(
+        np.where(cluster.pool_in_peers, 0, cluster.pool_bytes), _after_latency(bytes_s, pool.latency_s)
+    )
+
+
+def _peers(hw: Hardware, net: Network, gpus_used: Array) -> Tier:
+    """Working GPUs are all about equally full, so only the idle ones of a domain have memory to lend."""
+    cluster = hw.cluster
+    in_reach = (cluster.domain > hw.gpu.gpus_per_server) | (cluster.gpus <= cluster.domain)
+    idle_share = np.maximum(cluster.gpus / gpus_used - 1, 0) * (in_reach & cluster.pool_in_peers)
+    capacity_bytes = np.minimum(cluster.pool_bytes, idle_share * cluster.hbm_bytes * USABLE_PEER_SHARE)
+    # The few lenders' links carry all the borrowers' traffic.
+    bytes_s = net.up_bytes_s * hw.pool.path_efficiency * np.clip(idle_share, 1e-9, 1)
+    return Tier(capacity_bytes, _after_latency(bytes_s, hw.pool.latency_s))
+
+
+def memory_tiers(hw: Hardware, layout: Layout, net: Network, gpus_used: Array) -> Tiers:
+    cluster, per_server = hw.cluster, hw.gpu.gpus_per_server
+    # A drive reads or writes, not both at once.
+    drives_bytes_s = np.maximum(cluster.drives, 1) / (1 / hw.drive.read_bytes_s + 1 / hw.drive.write_bytes_s)
+    return Tiers(
+        peers=_peers(hw, net, gpus_used),
+        host=Tier(cluster.host_memory_bytes * hw.host.usable_memory_share / per_server, host_bytes_s(hw)),
+        pool=_pool(hw, layout, net),
+        drives=Tier(
+            drive_capacity_bytes(hw) / per_server,
+            np.minimum(drives_bytes_s, storage_path_bytes_s(hw)) / per_server,
+        ),
+    )
+
+
+def capacity_bytes(tiers: Tiers) -> Array:
+    return sum(tier.capacity_bytes for tier in tiers)
+
+
+def seconds_per_byte(tiers: Tiers, resident_bytes: Array) -> Array:
+    """Mean time to move a byte of something that fills the tiers in order. They share one path into the GPU."""
+    left, seconds = resident_bytes, 0.0
+    for tier in tiers[:-1]:
+        held = np.minimum(left, tier.capacity_bytes)
+        left, seconds = left - held, seconds + held / tier.bytes_s
+    return (seconds + left / tiers[-1].bytes_s) / (resident_bytes + TINY)

@@ -1,0 +1,91 @@
+"""What a training step is asked to do, how it is split, and the software that runs it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import Array
+from explorer.model.transformer import Shape
+
+RECOMPUTE = ("none", "selective", "full")
+OFFLOAD = ("none", "optimizer", "activations", "weights")
+NO_RECOMPUTE, SELECTIVE, FULL = range(3)
+NO_OFFLOAD, OPTIMIZER, ACTIVATIONS, WEIGHTS = range(4)
+
+
+class Job(NamedTuple):
+    shape: Shape
+    seq_len: Array
+    lora_rank: Array  # 0 trains every weight
+
+
+class Plan(NamedTuple):
+    """What the solver chooses. Ranks are numbered tp, cp, dp, pp; the experts' expert_tp, ep, dp, pp."""
+
+    tp: Array
+    cp: Array
+    pp: Array
+    vpp: Array
+    ep: Array
+    expert_tp: Array
+    dp: Array
+    micro_batch: Array
+    global_batch: Array
+    zero_stage: Array
+    recompute: Array  # an index into RECOMPUTE
+    offload: Array  # an index into OFFLOAD
+
+    @property
+    def gpus(self) -> Array:
+        return self.tp * self.cp * self.pp * self.dp
+
+    @property
+    def micro_batches(self) -> Array:
+        return np.ceil(self.global_batch / (self.dp * self.micro_batch))
+
+    @property
+    def expert_dp(self) -> Array:
+        return np.maximum(self.tp * self.cp * self.dp / (self.ep * self.expert_tp), 1)
+
+
+class Settings(NamedTuple):
+    """What the user or the software profile chooses."""
+
+    element_bytes: Array  # of the matmuls' inputs
+    grad_bytes: Array
+    dualpipe: Array
+    sequence_parallel: Array
+    tp_overlap: Array
+    flash_attention: Array
+
+
+class Software(NamedTuple):
+    """A software profile's constants; the catalogue says what each means."""
+
+    gemm_efficiency: Array
+    gemm_traffic: Array
+    expert_efficiency: Array
+    attention_efficiency: Array
+    elementwise_passes: Array
+    cast_passes: Array
+    routing_passes: Array
+    layer_launch_s: Array
+    moe_launch_s: Array
+    tp_overlap_share: Array
+    cp_overlap_share: Array
+    ep_overlap_share: Array
+    pp_overlap_share: Array
+    dp_overlap_share: Array
+    step_overhead_s: Array
+    jitter: Array
+
+
+def domain_gpus_used(*, tp: Array, cp: Array, ep: Array, expert_tp: Array, domain: Array) -> Array:
+    """GPUs of each domain that a plan uses, so that no tensor, context or expert group straddles two in part."""
+    block = np.maximum(tp * cp, ep * expert_tp)
+    return np.where(block <= domain, np.floor(domain / block) * block, 2 ** np.floor(np.log2(domain)))
+
+
+def usual_expert_tp(shape: Shape, tp: Array, ep: Array) -> Array:
+    """Experts are split over the tensor-parallel ranks only where expert parallelism is off or has run out."""
+    return np.where((shape.experts > 0) & ((ep == 1) | (ep >= shape.experts)), tp, 1.0)
