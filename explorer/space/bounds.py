@@ -9,6 +9,7 @@ MAX_NESTING = 12
 MAX_INCLUDES = 32
 MAX_CHOICES = 1_000
 MAX_OPTIONS = 1_000
+MAX_ENTRIES = 500
 MAX_OBJECTIVES = 8
 MAX_GPUS = 4_194_304
 MAX_TRIALS = 10_000_000
@@ -28,6 +29,7 @@ BOUNDS = {
     "includes": Bound(MAX_INCLUDES, "included files", "merge some of them"),
     "choices": Bound(MAX_CHOICES, "choices for one knob", "list fewer"),
     "options": Bound(MAX_OPTIONS, "[[option]] tables", "list knobs under [cluster] instead"),
+    "entries": Bound(MAX_ENTRIES, "catalogue entries of one kind in a file", "keep those that are used"),
     "objectives": Bound(MAX_OBJECTIVES, "objectives", "turn some into limits"),
     "gpus": Bound(MAX_GPUS, "GPUs", "ask for fewer"),
     "trials": Bound(MAX_TRIALS, "trials", "lower --trials"),

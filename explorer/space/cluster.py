@@ -1,5 +1,6 @@
 """`[cluster]`, `[plan]`, `[[option]]` and `[existing]`: the choices that each knob has."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -111,7 +112,7 @@ def read_label(raw: object) -> str:
     name = read_name(str(raw) if type(raw) is int and raw < 1e30 else raw)
     if len(name) > 200 or any(ord(letter) < 32 or 127 <= ord(letter) < 160 for letter in name):
         raise InputError("must be one line of at most 200 characters")
-    return name
+    return unicodedata.normalize("NFC", name)  # macOS keeps accents apart
 
 
 def _price(catalog: Catalog, raw: Any) -> float:

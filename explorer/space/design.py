@@ -41,8 +41,10 @@ REFERENCE_TRAITS = (
 # 1 and 1.0 must hash alike, so every value takes its knob's type.
 _TYPES = {"str": str, "bool": bool, "int": int, "float": float}
 _CAST = {"design_id": str, "option": str, "price_usd": float} | {n: _TYPES[k.type] for n, k in KNOBS.items()}
-_HASHED = tuple(sorted(("option", *KNOBS)))
-_hashed_values = itemgetter(*_HASHED)
+# The hashed text is cached in pieces, each of a few knobs: a sweep has few different ones.
+_HASHED = sorted(("option", *KNOBS))
+_PIECES = [tuple(_HASHED[i * len(_HASHED) // 6 : (i + 1) * len(_HASHED) // 6]) for i in range(6)]
+_GETTERS = [itemgetter(*names) for names in _PIECES]
 _OPEN = frozenset((None, "native", "auto"))
 
 
@@ -72,15 +74,16 @@ def resolve_design(
     if design["software"] is None:
         entries = catalog.entries(SOFTWARE_KINDS[kind])
         design["software"] = next(name for name, entry in entries.items() if entry.traits.get("default"))
-    text = "".join(map(_hashed_text, _HASHED, _hashed_values(design)))
+    text = "".join([_hashed_text(piece, getter(design)) for piece, getter in enumerate(_GETTERS)])
     design["design_id"] = blake2b(text.encode(), digest_size=8).hexdigest()
     return design
 
 
 @lru_cache(maxsize=8192)
-def _hashed_text(name: str, value: object) -> str:
+def _hashed_text(piece: int, values: tuple[Any, ...]) -> str:
     """A knob that is None adds nothing, so knobs declared later leave the ids alone."""
-    return "" if value is None else f"{name}={value!r};"
+    pairs = zip(_PIECES[piece], values, strict=True)
+    return "".join(f"{name}={value!r};" for name, value in pairs if value is not None)
 
 
 def _given(knobs: Mapping[str, Any]) -> Design:
@@ -148,6 +151,11 @@ def _usual_switch(catalog: Catalog, fabric: str, nic_gbps: int) -> str:
     return min([switch for switch in usual if switch[0] >= nic_gbps] or [max(usual)])[1]
 
 
+def _tidy(size: float) -> float:
+    """Without the rounding error of a product, so that it equals the size as someone would type it."""
+    return round(size * 1e6) / 1e6
+
+
 def _resolve_storage(design: Design, catalog: Catalog, accelerator: Entry, least_tb: float) -> None:
     if design["local_storage"] == "none" or design["drives"] == 0:
         design.update(_NO_DRIVES)
@@ -155,8 +163,10 @@ def _resolve_storage(design: Design, catalog: Catalog, accelerator: Entry, least
         design["drive_tb"] = float(accelerator.traits["drive_tb"])
     shared, gpus = catalog.entry("storage", "shared"), design["gpus"]
     if design["shared_storage_gb_s"] is None:
-        design["shared_storage_gb_s"] = round(max(shared["min_gb_s"], gpus * shared["gb_s_per_gpu"]), 6)
+        design["shared_storage_gb_s"] = max(shared["min_gb_s"], _tidy(gpus * shared["gb_s_per_gpu"]))
     if design["shared_storage_tb"] is None:
-        design["shared_storage_tb"] = round(max(shared["min_tb"], gpus * shared["tb_per_gpu"], least_tb), 6)
+        design["shared_storage_tb"] = max(
+            shared["min_tb"], _tidy(gpus * shared["tb_per_gpu"]), float(least_tb)
+        )
     if design["storage_nic_gbps"] is None:
         design["storage_nic_gbps"] = _STORAGE_GBPS_PER_GPU * accelerator.traits["gpus_per_server"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from explorer.errors import InputError, suggest
-from explorer.space.syntax import KeyPath, key_name
+from explorer.errors import InputError
+from explorer.space.syntax import KeyPath, key_name, suggest_key
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ class Table:
     def allow(self, known: Collection[str], elsewhere: Mapping[str, str] | None = None) -> None:
         """Refuse and drop every other key. `elsewhere` says why, for keys that belong in another place."""
         for key in [key for key in self.values if key not in known]:
-            self.refuse(key, (elsewhere or {}).get(key) or f"unknown key; {suggest(key, known)}")
+            self.refuse(key, (elsewhere or {}).get(key) or f"unknown key; {suggest_key(key, known)}")
             del self.values[key]
 
     def was_set(self, key: str) -> bool:
@@ -135,7 +135,7 @@ def named_parts(raw: Mapping[str, Any], known: Collection[str]) -> dict[str, Any
     parts = {key_name(key): value for key, value in raw.items()}
     for key in parts:
         if key not in known:
-            raise InputError(f"unknown key {key!r}; {suggest(key, known)}")
+            raise InputError(f"unknown key {key!r}; {suggest_key(key, known)}")
     if len(parts) < len(raw) or not parts:
         raise InputError(f"give {' or '.join(known)}, each at most once")
     return parts

@@ -23,6 +23,8 @@ def open_space(path_or_dict: str | PathLike[str] | Mapping[str, Any], sets: Sequ
         source, values = _open_file(Path(path_or_dict), [])
     else:
         raise InputError(f"a space is the path of a space file or a dict, not {type(path_or_dict).__name__}")
+    if not (values or sets):
+        raise InputError(f"{source.label}: is empty; `explorer init` writes a space file to start from")
     for assignment in [sets] if isinstance(sets, str) else sets:
         key, _, name = assignment.partition("=")
         if key_name(key) == "option" and name.strip()[:1] not in ("", "[", "{"):

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from explorer.errors import InputError, suggest
+from explorer.errors import InputError
 from explorer.space.bounds import check_bound
 from explorer.space.columns import COLUMNS, Column, split_quantile
 from explorer.space.currencies import Rates
@@ -11,13 +11,13 @@ from explorer.space.document import Table, read_range
 from explorer.space.keys import read_name
 from explorer.space.knobs import KNOBS, Knob
 from explorer.space.quantities import parse_quantity
-from explorer.space.syntax import key_name
+from explorer.space.syntax import key_name, suggest_key
 
 DEFAULT_OBJECTIVES = {
     "training": ("days_to_train", "capex_usd"),
     "serving": ("usd_per_million_tokens", "capex_usd"),
 }
-_DECLARED: dict[str, Column | Knob] = {**KNOBS, **COLUMNS}
+_DECLARED: dict[str, Column | Knob] = {**COLUMNS, **KNOBS}
 _SIGNED = ("capex_adjustment_usd",)
 
 
@@ -36,7 +36,7 @@ def unit_of(column: str, kind: str) -> str:
     declared = _DECLARED.get(name)
     if declared is None:
         usable = [known for known, one in _DECLARED.items() if _numeric(one) and one.kind in (kind, "both")]
-        raise InputError(f"{column!r} is no result column; {suggest(name, usable)}")
+        raise InputError(f"{column!r} is no result column; {suggest_key(name, usable)}")
     if not _numeric(declared):
         raise InputError(f"{name} is not a number; choose a numeric column")
     if declared.kind not in (kind, "both"):

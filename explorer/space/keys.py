@@ -42,7 +42,7 @@ def read_value(key: Key, raw: object) -> Any:
     if isinstance(raw, list | dict):
         raise InputError("must be one value here, not a " + ("list" if isinstance(raw, list) else "table"))
     if key.type == "bool":
-        truth = _TRUTH.get(str(raw).strip().casefold())
+        truth = _TRUTH.get(str(raw).strip().casefold()) if isinstance(raw, str) or raw in (0, 1) else None
         if truth is None:
             raise InputError("must be true or false")
         return truth
@@ -58,20 +58,24 @@ def read_name(raw: object) -> str:
 
 
 def _choice(key: Key, raw: object) -> str:
-    typed = fold("none" if raw is False else str(raw))
+    text = "none" if raw is False else read_name(raw)
+    typed = fold(text)
     for value, others in key.choices.items():
         if typed in map(fold, (value, *others)):
             return value
-    hint = suggest(str(raw), key.choices)
+    hint = suggest(text, key.choices)
     known = "" if hint.startswith("choose") else f" The choices are {', '.join(key.choices)}"
     raise InputError(f"unknown {key.name}; {hint}{known}")
 
 
 def _number(key: Key, raw: object) -> int | float:
-    if key.name == "oversubscription" and isinstance(raw, str):
-        raw = re.sub(r"^\s*1\s*:\s*|\s*:\s*1\s*$", "", raw, count=1)  # people write both 4:1 and 1:4
-    if key.type == "int" and isinstance(raw, str) and re.fullmatch(r"\s*[1-9]\d{0,2}\.\d00\s*", raw):
+    text = raw.strip() if isinstance(raw, str) else ""
+    if key.name == "oversubscription" and text:
+        raw = re.sub(r"^1 ?: ?| ?: ?1$", "", text, count=1)  # people write both 4:1 and 1:4
+    if key.type == "int" and re.fullmatch(r"[1-9]\d{0,2}\.000", text):
         raise InputError("could hold thousands or decimals; drop the point")
+    if key.section == "cluster" and re.fullmatch(r"\d{3},[1-9]\d\d", text):
+        raise InputError(f"could be one number or two; write {text.replace(',', '')} or [{text}]")
     value = parse_quantity(raw, key.unit, kilo=key.kilo).value
     unit = f" {key.unit}" if key.unit else ""
     if key.positive and value <= 0 and key.min <= 0:

@@ -1,18 +1,21 @@
 """`[assumptions]` and `[catalog.KIND.NAME]`: the user's own figures, laid over the shipped catalogue."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from explorer.catalog.entries import BASES, Catalog, Figure, fold
 from explorer.catalog.models import shape_of
 from explorer.errors import InputError
+from explorer.space.bounds import check_bound
 from explorer.space.currencies import RATE_PREFIX, Rates, currency_code, is_rate, rates_of, with_rate
 from explorer.space.design import REFERENCE_TRAITS
 from explorer.space.document import Table, named_parts, read_part
 from explorer.space.keys import Key, choices, read_name, read_value
 from explorer.space.knobs import KNOBS, SOFTWARE_KINDS
 from explorer.space.quantities import parse_quantity
-from explorer.space.syntax import key_name
+
+_Place = tuple[str, Table, str]  # an entry's name, the table that holds it and its key there
 
 _FIGURE_PARTS = ("value", "low", "high", "basis", "source", "note")
 _DIVISORS = ("gpus_per_server", "system_gpus", "ports", "radix", "max_domain", "usual_up_to_gbps")
@@ -35,7 +38,7 @@ def apply_overrides(catalog: Catalog, files: Sequence[Table], elsewhere: Mapping
             [kind for kind in catalog.kinds if kind != "assumptions"], {"assumptions": "write [assumptions]"}
         )
         for kind in sorted(kinds.values, key=lambda kind: kind == "accelerator"):  # it names other entries
-            catalog = _with_entries(catalog, kind, kinds.table(kind))
+            catalog = _with_entries(catalog, kind, kinds)
     return catalog
 
 
@@ -57,14 +60,13 @@ def _with_rates(catalog: Catalog, assumptions: Table) -> Catalog:
     return catalog
 
 
-def _with_entries(catalog: Catalog, kind: str, table: Table) -> Catalog:
-    waiting = list(_entry_tables(table, ""))
-    while waiting:
-        # An entry waits for the one that it is like, so that their order in the file does not matter.
-        name, holder, key = next(
-            (one for one in waiting if not _waits(catalog, kind, one, waiting)), waiting[0]
-        )
-        waiting.remove((name, holder, key))
+def _with_entries(catalog: Catalog, kind: str, kinds: Table) -> Catalog:
+    places: list[_Place] = []
+    with kinds.checking(kind):
+        found = list(_entry_tables(kinds.table(kind), ""))
+        check_bound("entries", len(found), least=0)
+        places = _in_like_order(catalog, kind, found)
+    for name, holder, key in places:
         entry = holder.table(key)
         like = entry.read("like", lambda raw: catalog.find(kind, read_name(raw)).name)  # noqa: B023
         if "like" in entry and like is None:
@@ -78,6 +80,10 @@ def _with_entries(catalog: Catalog, kind: str, table: Table) -> Catalog:
             # A new entry whose values were refused would only be refused again, as incomplete.
             if like or catalog.match(kind, name) or len(values) == len(entry.typed):
                 catalog = _with_entry(catalog, kind, name, values, like)
+    if kind in SOFTWARE_KINDS.values() and not any(
+        one.get("default") for one in catalog.entries(kind).values()
+    ):
+        kinds.refuse(kind, "leaves no default; set default = true on one entry")
     return catalog
 
 
@@ -90,22 +96,10 @@ def _with_entry(catalog: Catalog, kind: str, name: str, values: dict[str, Any], 
             shape_of(changed.find(kind, name))
     except InputError as error:
         raise InputError(str(error).replace(f"catalog.{kind}.{name}: ", "")) from None
-    if kind in SOFTWARE_KINDS.values():
-        changed = _one_default(changed, kind, name if values.get("default") else None)
+    if kind in SOFTWARE_KINDS.values() and values.get("default"):  # and so no other is
+        for other in changed.entries(kind).keys() - {changed.find(kind, name).name}:
+            changed = changed.with_entry(kind, other, {"default": False})
     return changed
-
-
-def _one_default(catalog: Catalog, kind: str, chosen: str | None) -> Catalog:
-    defaults = [name for name, entry in catalog.entries(kind).items() if entry.get("default")]
-    if not defaults:
-        raise InputError(f"leaves no default {kind}; set default = true on another entry instead")
-    for name in defaults:
-        if chosen and name != catalog.find(kind, chosen).name:
-            catalog = catalog.with_entry(kind, name, {"default": False})
-    return catalog
-
-
-_Place = tuple[str, Table, str]  # an entry's name, the table that holds it and its key there
 
 
 def _entry_tables(table: Table, prefix: str) -> Iterator[_Place]:
@@ -121,21 +115,26 @@ def _entry_tables(table: Table, prefix: str) -> Iterator[_Place]:
             yield name, table, key
 
 
-def _waits(catalog: Catalog, kind: str, place: _Place, waiting: list[_Place]) -> bool:
-    values = place[1].values[place[2]]
-    like = (
-        next((v for k, v in values.items() if key_name(k) == "like"), None)
-        if isinstance(values, dict)
-        else None
-    )
+def _in_like_order(catalog: Catalog, kind: str, places: list[_Place]) -> list[_Place]:
+    """Each entry after the one that it is like, so that their order in the file does not matter."""
 
-    def identity(name: str) -> str:
-        entry = catalog.match(kind, name)
-        return fold(entry.name if entry else name)
+    def identity(name: object) -> str:
+        entry = catalog.match(kind, name) if isinstance(name, str) else None
+        return fold(entry.name) if entry else fold(name) if isinstance(name, str) else ""
 
-    return isinstance(like, str) and any(
-        other is not place and identity(other[0]) == identity(like) for other in waiting
-    )
+    names = [identity(name) for name, _, _ in places]
+    likes = [identity(holder.table(key).values.get("like")) for _, holder, key in places]
+    needs = {
+        index: [other for other, name in enumerate(names) if like and name == like and other != index]
+        for index, like in enumerate(likes)
+    }
+    try:
+        return [places[index] for index in TopologicalSorter(needs).static_order()]
+    except CycleError as error:
+        circle = " -> ".join(places[index][0] for index in error.args[1])
+        raise InputError(
+            f"entries are like each other in a circle ({circle}); start one from another"
+        ) from None
 
 
 def _entry_values(catalog: Catalog, kind: str, table: Table) -> dict[str, Any]:
@@ -203,7 +202,7 @@ def _trait(catalog: Catalog, kind: str, key: str, raw: Any) -> Any:
 
 def _trait_rule(kind: str, key: str, known: list[Any]) -> Key | None:
     if kind == "accelerator" and key in REFERENCE_TRAITS:
-        return KNOBS[key]
+        return KNOBS[key]._replace(positive=True)  # the count of drives also serves other kinds of drive
     if (kind, key) == ("scale_up", "family"):
         return KNOBS["scale_up"]
     if kind == "software" and key in KNOBS:

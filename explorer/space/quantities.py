@@ -88,6 +88,8 @@ def parse_quantity(
 def _from_text(text: str, unit: str, rates: Rates, kilo: int | None) -> Quantity:
     # NFKC turns full-width digits and signs, and no-break spaces, into the plain ones.
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").strip()
+    if unit.startswith(("1/", "fraction/")):  # "2 1/year", "8% a year"
+        text = re.sub(rf"(?: ?/| 1/| fraction/| per | a ){unit.partition('/')[2]}$", "", text)
     parts = _NUMBER.fullmatch(text) if len(text) < 100 else None
     if parts is None:
         raise InputError("must be a number" + (f" ({unit})" if unit else "") + ', such as 1500 or "1.5M"')

@@ -66,8 +66,8 @@ def load_space(
     top.source.raise_problems()
     assert workload is not None  # or there would have been a problem
 
-    laddered = isinstance(cluster.values.get("gpus"), dict)
-    gpus_range = (choices["gpus"][0], choices["gpus"][-1]) if laddered else None
+    sizes = choices["gpus"] if isinstance(cluster.values.get("gpus"), dict) else None
+    gpus_range = (sizes[0], sizes[-1]) if sizes else None
     space = Space(
         name, catalog, workload, *_fixed_and_axes(choices, options), options, objectives, limits,
         existing_gpus, gpus_range, workload.least_storage_tb,
@@ -117,9 +117,8 @@ def _check_sizes(space: Space, top: Table, existing: Table) -> None:
     """What can be judged only once sizes are rounded."""
     if not space.existing_gpus:
         return
-    sizing = [name for name in space.axes if name in ("option", "accelerator", "gpus", "scale_up_domain")]
     ranges = [
-        range(len(values)) if name in sizing and name != "gpus" else [len(values) - 1]
+        range(len(values)) if name in ("option", "scale_up_domain") else [len(values) - 1]
         for name, values in space.axes.items()
     ]
     largest = max(space.design(point)["gpus"] for point in product(*ranges))

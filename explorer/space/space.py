@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from explorer.catalog.entries import Catalog
+from explorer.catalog.load import load_catalog
 from explorer.errors import InputError, suggest
 from explorer.model.transformer import Shape
 from explorer.space.cluster import Option
@@ -78,13 +79,10 @@ class Space:
 
     def with_workload(self, other: "Space") -> "Space":
         """The same hardware and assumptions, with the other's workload, plan, objectives and limits."""
-        catalog = self.catalog
-        for kind in ("model", SOFTWARE_KINDS[other.workload.kind]):
-            for name, entry in other.catalog.entries(kind).items():
-                if entry != catalog.entries(kind).get(name):
-                    catalog = catalog.with_entry(
-                        kind, name, entry.traits | entry.figures, entry.origin or None
-                    )
+        catalog, kind = self.catalog, SOFTWARE_KINDS[other.workload.kind]
+        for name, entry in other.catalog.entries(kind).items():
+            if entry != load_catalog().entries(kind).get(name):  # the other's plan may name it
+                catalog = catalog.with_entry(kind, name, entry.traits | entry.figures, entry.origin or None)
         return replace(
             self,
             catalog=catalog,

@@ -2,12 +2,12 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from os import PathLike, fspath
 from typing import Any
 
-from explorer.errors import InputError
-from explorer.space.bounds import MAX_NESTING
+from explorer.errors import InputError, suggest
+from explorer.space.bounds import MAX_NESTING, check_bound
 
 KeyPath = tuple[str | int, ...]
 
@@ -25,6 +25,12 @@ def key_name(spelling: str) -> str:
     return _SYNONYMS.get(name, name)
 
 
+def suggest_key(word: str, known: Collection[str]) -> str:
+    """As `suggest`, but a word of a longer key ("price", "days") finds that key."""
+    holding = [repr(key) for key in known if f"_{word}_" in f"_{key}_"]
+    return f"did you mean {' or '.join(holding[:4])}?" if holding else suggest(word, known)
+
+
 def split_key(dotted: str) -> list[str]:
     return [part.strip("\"'") for part in re.findall(r"""\s*("[^"]*"|'[^']*'|[^.\s][^.]*)""", dotted)]
 
@@ -38,7 +44,15 @@ def parse_toml(text: str, label: str) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{label}: {_TOO_DEEP}") from None
     except ValueError as error:
+        if (mended := _without_paste_marks(text)) != text:
+            return parse_toml(mended, label)
         raise InputError(_syntax_message(str(error), text, label)) from None
+
+
+def _without_paste_marks(text: str) -> str:
+    """What comes along from a web page or a chat: no-break spaces and a Markdown fence. Lines stay put."""
+    spaced = re.sub("[\u00a0\u2000-\u200a\u202f\u3000]", " ", re.sub("[\u200b\ufeff]", "", text))
+    return re.sub(r"(?m)^`{3}[a-z]*[ \t]*$", "", spaced)
 
 
 def _syntax_message(error: str, text: str, label: str) -> str:
@@ -56,8 +70,6 @@ def _syntax_message(error: str, text: str, label: str) -> str:
 def _syntax_remedy(cause: str, line: str) -> str:
     if re.search("[\u201c\u201d\u2018\u2019]", line):
         return 'use straight quotes (") in place of curly ones'
-    if re.search("[\u00a0\u2000-\u200b\u202f\u3000]", line):
-        return "the line holds a no-break or invisible space; type it again"
     if "twice" in cause or "overwrite" in cause:
         return "give each section and key once"
     if "\\" in line:
@@ -97,6 +109,8 @@ def plain(value: Any, label: str, depth: int = 0) -> Any:
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): plain(item, label, depth + 1) for key, item in value.items() if item is not None}
+    if isinstance(value, range):
+        check_bound("choices", len(value), least=0)
     if isinstance(value, list | tuple | range):
         return [plain(item, label, depth + 1) for item in value]
     return fspath(value) if isinstance(value, PathLike) else value

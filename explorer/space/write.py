@@ -23,14 +23,7 @@ def fixed_space_toml(space: Space, row_or_design: Mapping[str, Any]) -> str:
     model, model_sections = _model(space)
     sections: list[Section] = [
         *_workload(space.workload, model),
-        (
-            "[cluster]",
-            {
-                name: value
-                for name, value in _knobs(design, "cluster").items()
-                if value != 0 or _takes_zero(name)
-            },
-        ),
+        ("[cluster]", _cluster(space, design)),
         ("[plan]", _knobs(design, "plan")),
         ("[[option]]", _present({"name": design["option"], "price_usd": design["price_usd"]})),
         ("[existing]", {"gpus": min(space.existing_gpus, design["gpus"])} if space.existing_gpus else {}),
@@ -58,9 +51,14 @@ def _knobs(design: Mapping[str, Any], section: str) -> dict[str, Any]:
     return _present({name: design[name] for name, knob in KNOBS.items() if knob.section == section})
 
 
-def _takes_zero(name: str) -> bool:
-    """Other knobs are zero only where they were normalised away."""
-    return KNOBS[name].type == "bool" or not KNOBS[name].positive
+def _cluster(space: Space, design: Mapping[str, Any]) -> dict[str, Any]:
+    knobs = _knobs(design, "cluster")
+    # Written out, these would turn into what-ifs as soon as someone changed the accelerator.
+    for name in ("scale_up", "scale_up_domain", "hbm_gb"):
+        if space.resolve({**design, name: None}) == design:
+            knobs[name] = "native"
+    # A size that cannot be typed as zero is zero only where it does not apply.
+    return {n: v for n, v in knobs.items() if v != 0 or KNOBS[n].type == "bool" or not KNOBS[n].positive}
 
 
 def _present(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,93 @@
+"""Write docs/space-file.md and docs/columns.md from the declarations of the keys, knobs and columns."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from string import Template
+
+from explorer.catalog.load import load_catalog
+from explorer.space.bounds import BOUNDS
+from explorer.space.columns import COLUMNS
+from explorer.space.goals import DEFAULT_OBJECTIVES
+from explorer.space.keys import Key
+from explorer.space.knobs import KNOBS
+from explorer.space.workload import DATA_KEYS, WORKLOAD_KEYS
+
+SCRIPTS = Path(__file__).parent
+DOCS = SCRIPTS.parent / "docs"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def values(key: Key) -> str:
+    if key.type == "bool":
+        return code(("true", "false"))
+    if key.type == "str":
+        return code(key.choices) or "a name"
+    least = f"{key.min:,.15g} to" if key.min or not key.positive else "1 to" if key.type == "int" else "up to"
+    most = f"{key.max:,.0f}" if key.max < 1e10 else f"{key.max:.0e}".replace("e+", "e")
+    return f"{least} {most} {key.unit}".strip()
+
+
+def key_table(keys: Iterable[Key]) -> str:
+    rows = [(f"`{key.name}`", values(key), key.default, key.meaning) for key in keys]
+    return table(("Key", "Values", "Default", "Meaning"), rows)
+
+
+def assumptions_table() -> str:
+    catalog = load_catalog()
+    figures, rows = catalog.entry("assumptions", "default").figures, []
+    for name, field in catalog.fields("assumptions").items():
+        figure = figures.get(name)
+        default = f"{figure.value:g}" if figure else "none"
+        spread = f" ({figure.low:g} to {figure.high:g})" if figure and figure.low < figure.high else ""
+        rows.append((f"`{name}`", field.unit or "", default + spread, field.meaning))
+    return table(("Key", "Unit", "Default (range)", "Meaning"), rows)
+
+
+def space_file_parts() -> dict[str, str]:
+    parts = {
+        "data": key_table(DATA_KEYS.values()),
+        "cluster": key_table(knob for knob in KNOBS.values() if knob.section == "cluster"),
+        "assumptions": assumptions_table(),
+        "kinds": code(kind for kind in load_catalog().kinds if kind != "assumptions"),
+        "bounds": table(("At most", "Of"), [(f"{bound.most:,}", bound.what) for bound in BOUNDS.values()]),
+    }
+    for kind in ("both", "training", "serving"):
+        parts[f"workload_{kind}"] = key_table(key for key in WORKLOAD_KEYS.values() if key.kind == kind)
+        parts[f"plan_{kind}"] = key_table(k for k in KNOBS.values() if (k.section, k.kind) == ("plan", kind))
+    return parts | {f"objectives_{kind}": code(columns) for kind, columns in DEFAULT_OBJECTIVES.items()}
+
+
+def columns_parts() -> dict[str, str]:
+    groups = []
+    for group in dict.fromkeys(column.group for column in COLUMNS.values()):
+        rows = [
+            (f"`{one.name}`" + " *" * one.headline, one.type, one.unit, one.kind, one.meaning)
+            for one in COLUMNS.values()
+            if one.group == group
+        ]
+        groups.append(f"## {group}\n\n" + table(("Column", "Type", "Unit", "Workloads", "Meaning"), rows))
+    return {"groups": "\n\n".join(groups)}
+
+
+def pages() -> dict[str, str]:
+    """The text of each page, by its file name."""
+    texts = {}
+    for name, parts in (("space-file.md", space_file_parts()), ("columns.md", columns_parts())):
+        template = Template((SCRIPTS / "reference" / name).read_text(encoding="utf-8"))
+        mark = f"<!-- Written by scripts/write_reference.py from scripts/reference/{name}. -->\n\n"
+        texts[name] = mark + template.substitute(parts)
+    return texts
+
+
+if __name__ == "__main__":
+    DOCS.mkdir(exist_ok=True)
+    for name, text in pages().items():
+        (DOCS / name).write_text(text, encoding="utf-8")
