@@ -21,7 +21,7 @@ from explorer.model.training.records import (
     domain_gpus_used,
     usual_expert_tp,
 )
-from explorer.scoring.training.inputs import job_of, plan_code
+from explorer.scoring.training.inputs import plan_code
 from explorer.space.space import Design, Workload
 
 MOST_TP = 16
@@ -33,9 +33,9 @@ MOST_MICRO_BATCH_TOKENS = 32_768
 MEMORY = "does not fit in memory"
 
 
-class Candidates(NamedTuple):
+class Fitted(NamedTuple):
     plan: Plan  # flat arrays
-    rejected: Counter[str]
+    too_large: int  # layouts that fit in no way
     least_bytes: float  # the smallest memory of any plan that was tried
 
 
@@ -141,7 +141,7 @@ class _Fitter:
     def __init__(self, job: Job, settings: Settings, design: Design) -> None:
         self._job, self._settings, self._design = job, settings, design
         self._room_bytes = usable_bytes(design["hbm_gb"] * 1e9)
-        self.found: list[Plan] = []
+        self.found = [Plan(*np.empty((len(Plan._fields), 0)))]
         self.least_bytes = np.inf
 
     def tried(self, knob: str, codes: tuple[int, ...]) -> list[float]:
@@ -153,6 +153,8 @@ class _Fitter:
         fits = at_once = np.zeros(len(plan.tp), bool)
         for attempt, recompute in enumerate(self.tried("recompute", (NO_RECOMPUTE, SELECTIVE, FULL))):
             left = np.flatnonzero(~fits)
+            if not len(left):
+                break
             some = take(plan, left)
             some = some._replace(recompute=some.recompute + recompute, offload=some.offload + offload)
             used_bytes = memory(self._job, some, self._settings).total
@@ -193,13 +195,10 @@ class _Fitter:
         return fits
 
 
-def candidates(workload: Workload, design: Design, settings: Settings) -> Candidates:
-    """The design has been through `with_profile`."""
-    rejected: Counter[str] = Counter()
-    plan = Plan(*(field.astype(float) for field in layouts(workload, design, rejected)))
-    fitter = _Fitter(job_of(workload), settings, design)
+def fitted(plan: Plan, job: Job, design: Design, settings: Settings) -> Fitted:
+    """Each of these layouts with the ways of saving memory that are tried for it, and that make it fit."""
+    fitter = _Fitter(job, settings, design)
     left = take(plan, ~fitter.shard(plan))
     if design["offload"] is None:
         left = take(left, ~fitter.offload(left))
-    rejected[MEMORY] += len(left.tp)
-    return Candidates(join(fitter.found), +rejected, float(fitter.least_bytes))
+    return Fitted(join(fitter.found), len(left.tp), float(fitter.least_bytes))

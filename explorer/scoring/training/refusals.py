@@ -47,7 +47,7 @@ def before_solving(catalog: Catalog, workload: Workload, design: Design) -> Refu
 
 
 def no_candidate(workload: Workload, design: Design, table: PlanTable) -> Refusal:
-    if MEMORY in table.rejected:
+    if table.rejected[MEMORY]:
         room_bytes = max(usable_bytes(design["hbm_gb"] * 1e9), 1e6)
         return Refusal(
             "memory",
@@ -62,7 +62,7 @@ def no_candidate(workload: Workload, design: Design, table: PlanTable) -> Refusa
         "plan",
         1.0,
         f"no plan{f' with {given}' if given else ''} is valid on {design['gpus']:,} GPUs with a global batch of "
-        f"{batch}: {'; '.join(table.rejected)}. Leave more of [plan] to the solver, or widen global_batch",
+        f"{batch}: {'; '.join(+table.rejected)}. Leave more of [plan] to the solver, or widen global_batch",
     )
 
 

@@ -68,8 +68,8 @@ class Solver:
             [self.cost_s([(design, start, min(start + CHUNK_CELLS, count))]) for start in starts]
         )
 
-    def best(self) -> list[int | None]:
-        """Each design's best place in its table, in waves that stop where the bound cannot beat the best so far."""
+    def best(self) -> list[tuple[int | None, float]]:
+        """Each design's best place in its table and its cost. Waves stop where the bound cannot beat the best."""
         count = len(self.tables)
         best_s, most_goodput = [np.inf] * count, self.goodput.max(axis=1).clip(1e-200).tolist()
         places: list[int | None] = [None] * count
@@ -86,7 +86,7 @@ class Solver:
                         stops[design] = int(self.tables[design].bound_s.searchsorted(reach_s, side="right"))
                     at += stop - first
             start, width = start + width, min(width * WAVE_GROWTH, CHUNK_CELLS)
-        return places
+        return list(zip(places, best_s, strict=True))
 
     def row(self, design: int, place: int) -> Design:
         """The design with this plan of its table filled in."""
