@@ -1,0 +1,156 @@
+"""From a front of any size to about ten designs that differ materially."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from explorer.analysis.chances import chances_on_front
+from explorer.analysis.describe import describe
+from explorer.analysis.subsets import best_first, costs, eligible, front_of, outline, whole_rows
+from explorer.runs.pareto import Costs
+from explorer.runs.run import Run
+from explorer.space.columns import COLUMNS, split_quantile
+from explorer.space.space import Space
+
+SIZE = 10
+MATERIAL = 0.05  # designs of one kind differ materially once an objective is this share apart
+KNEE = "knee"
+
+_KIND = ("option", "accelerator", "scale_up", "scale_out")
+_TIME_UNITS = ("days", "s", "ms", "tokens/s")
+_SPEED = {"training": ("days_to_train", "minimize"), "serving": ("output_tokens_per_s", "maximize")}
+
+Row = dict[str, Any]
+
+
+class Extreme(NamedTuple):
+    column: str
+    sense: str
+
+
+def extremes(space: Space) -> dict[str, Extreme]:
+    """What each mark is the best of. `cheapest` and `fastest` go by an objective where there is one."""
+    wanted = [Extreme(*objective) for objective in space.objectives.items()]
+    money = [one for one in wanted if _unit(one.column).startswith("USD") and one.sense == "minimize"]
+    speed = [one for one in wanted if _unit(one.column) in _TIME_UNITS]
+    marks = {
+        "cheapest": money[0] if money else Extreme("purchase_usd", "minimize"),
+        "fastest": speed[0] if speed else Extreme(*_SPEED[space.workload.kind]),
+    }
+    others = [one for one in wanted if one not in marks.values()]
+    return marks | {f"{'least' if one.sense == 'minimize' else 'most'} {one.column}": one for one in others}
+
+
+def _unit(column: str) -> str:
+    declared = COLUMNS.get(split_quantile(column)[0])
+    return declared.unit if declared else ""
+
+
+def short_list(run: Run, *, where: str | None = None, today: bool = False) -> list[Row]:
+    """About ten result rows, best first, each with `description`, `marks`, `on_front` and `p_on_front`.
+
+    They come from the front of the designs that meet `where` (SQL) and, with `today`, can be bought now.
+    A single objective has a single best design, so there the runners-up of other kinds follow it.
+    """
+    space, front = run.space, front_of(run, where=where, today=today)
+    if front.is_empty():
+        return []
+    front = best_first(front, space.objectives)
+    if len(space.objectives) > 1:
+        marks = _marks(front, space)
+        rows = [
+            front.row(at, named=True) | {"marks": marks.get(at, [])} for at in _spread(front, space, marks)
+        ]
+    else:
+        others = runners_up(run, [front.row(0, named=True)], where=where, today=today)
+        listed = whole_rows(run, [front["design_id"][0], *(row["design_id"] for row in others)])
+        marks = _marks(listed, space)
+        rows = [row | {"marks": marks.get(at, [])} for at, row in enumerate(listed.to_dicts())]
+    among = eligible(run, where=where, today=today, feasible=False)
+    return [
+        _described(row, space) | {"on_front": row["design_id"] in front["design_id"], "p_on_front": chance}
+        for row, chance in zip(rows, chances_on_front(run, rows, among), strict=True)
+    ]
+
+
+def whole_front(run: Run, *, where: str | None = None, today: bool = False) -> list[Row]:
+    """Every row of the same front, with `description` and `marks`."""
+    front = best_first(front_of(run, where=where, today=today), run.space.objectives)
+    marks = _marks(front, run.space) if len(front) else {}
+    rows = enumerate(front.to_dicts())
+    return [_described(row, run.space) | {"marks": marks.get(at, [])} for at, row in rows]
+
+
+def runners_up(
+    run: Run, listed: Sequence[Mapping[str, Any]], *, where: str | None = None, today: bool = False
+) -> list[Row]:
+    """What fills a list up: the best design of each kind that it lacks, other accelerators first."""
+    objectives, kind = run.space.objectives, [*_KIND, "gpus"]
+    found = outline(run, eligible(run, where=where, today=today), *kind).drop_nulls(list(objectives))
+    ranked = best_first(found, objectives).unique(kind, keep="first", maintain_order=True).to_dicts()
+    chosen = list(listed)
+    for knobs in (_KIND[:2], ("option", "accelerator", "gpus"), kind):
+        for row in ranked:
+            if len(chosen) < SIZE and all(any(row[knob] != one[knob] for knob in knobs) for one in chosen):
+                chosen.append(row)
+    ids = [row["design_id"] for row in chosen[len(listed) :]]
+    return [_described(row, run.space) for row in whole_rows(run, ids).to_dicts()]
+
+
+def _described(row: Row, space: Space) -> Row:
+    return {"design_id": row["design_id"], "description": describe(row, space)} | row
+
+
+def _marks(front: pl.DataFrame, space: Space) -> dict[int, list[str]]:
+    """By place in the frame, which is sorted best first."""
+    marks: dict[int, list[str]] = {}
+    for name, (column, sense) in extremes(space).items():
+        place = front[column].arg_min() if sense == "minimize" else front[column].arg_max()
+        if place is not None:
+            marks.setdefault(place, []).append(name)
+    bend = knee(costs(front, space.objectives))
+    if bend is not None:
+        marks.setdefault(bend, []).append(KNEE)
+    return marks
+
+
+def knee(front: Costs) -> int | None:
+    """The best compromise: with each objective scaled to 0..1 over the front, the least sum short of the ends.
+
+    >>> knee(np.array([[1.0, 100.0], [2.0, 30.0], [6.0, 20.0], [10.0, 10.0]]))
+    1
+    """
+    scaled = _scaled(front)
+    ends = scaled[scaled.argmin(axis=0)]
+    inner = ~(scaled[:, None] == ends).all(axis=2).any(axis=1)
+    if front.shape[1] < 2 or not inner.any():
+        return None
+    return int(np.where(inner, scaled.sum(axis=1), np.inf).argmin())
+
+
+def _scaled(front: Costs) -> Costs:
+    span = np.ptp(front, axis=0)
+    return np.asarray((front - front.min(axis=0)) / np.where(span > 0, span, 1))
+
+
+def _spread(front: pl.DataFrame, space: Space, marks: Mapping[int, list[str]]) -> list[int]:
+    """The marked places, then again and again the design least like those chosen, while one differs enough."""
+    values = costs(front, space.objectives)
+    # In proportions where it can be: 30 against 60 days is as far as 150 against 300.
+    scaled = _scaled(np.column_stack([np.log(abs(one)) if one.all() else one for one in values.T]))
+    kinds = np.column_stack([front[knob].fill_null("").rank("dense") for knob in _KIND])
+    chosen = list(marks)
+    while len(chosen) < SIZE:
+        other_kind = kinds[:, None] != kinds[chosen]
+        mine, theirs = values[:, None], values[chosen]
+        apart = (abs(mine - theirs) > MATERIAL * np.maximum(abs(mine), abs(theirs))).any(axis=2)
+        material = (apart | other_kind.any(axis=2)).all(axis=1)
+        if not material.any():
+            break
+        unseen = other_kind.all(axis=1)  # a value of the knob that the list lacks
+        distance = np.linalg.norm(scaled[:, None] - scaled[chosen], axis=2).min(axis=1)
+        distance += 2.0 * unseen[:, :2].any(axis=1) + 0.1 * unseen[:, 2:].any(axis=1)
+        chosen.append(int(np.where(material, distance, -1).argmax()))
+    return sorted(chosen)

@@ -1,0 +1,251 @@
+"""What a run says, in the rows and sentences that the terminal, the picture and the report share."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from explorer.analysis.describe import describe
+from explorer.analysis.shortlist import KNEE, Row, extremes, runners_up, short_list
+from explorer.analysis.subsets import best_of_each_option
+from explorer.runs.run import Run
+from explorer.scoring.limits import bounds_of
+from explorer.space.columns import split_quantile
+from explorer.space.space import Space
+from explorer.views import format as fmt
+
+ID_LENGTH = 8
+THIN_LIST = 4  # a list shorter than this is shown with what lost to it
+LATENCIES = ("ttft_ms", "tpot_ms")
+MATURITIES = {
+    "announced": "has a part that does not ship yet",
+    "hypothetical": "is a pairing that nobody sells",
+}
+
+
+class Answer(NamedTuple):
+    short: list[Row]
+    today: list[Row] | None  # the short list of what can be bought today, where that front is another one
+    runners_up: list[Row]
+    options: list[Row]
+    misses: list[Row]  # where nothing is feasible
+
+    @property
+    def rows(self) -> list[Row]:
+        return [*self.short, *(self.today or []), *self.runners_up, *self.options, *self.misses]
+
+
+@lru_cache(maxsize=1)  # the end of a sweep asks three times
+def answer_of(run: Run) -> Answer:
+    short = short_list(run)
+    thin = len(run.space.objectives) > 1 and 0 < len(short) < THIN_LIST
+    differs = set(run.front["design_id"]) != set(run.front_today["design_id"])
+    return Answer(
+        short=short,
+        today=short_list(run, today=True) if differs else None,
+        runners_up=runners_up(run, short)[:THIN_LIST] if thin else [],
+        options=_described(best_of_each_option(run), run.space) if run.space.options else [],
+        misses=[] if short else _described(run.nearest_misses().to_dicts(), run.space),
+    )
+
+
+def _described(rows: Sequence[Row], space: Space) -> list[Row]:
+    return [row | {"description": describe(row, space) if "gpus" in row else row["option"]} for row in rows]
+
+
+def lower_title(column: str) -> str:
+    """A column's title in the middle of a sentence."""
+    name = fmt.title(column).replace(", P", " at P")
+    return name if name[:2].isupper() or name.startswith("ZeRO") else name[0].lower() + name[1:]
+
+
+def question(space: Space) -> str:
+    work = space.workload
+    if work.kind == "serving":
+        return (
+            f"Serve {work.model}, with {work.input_tokens:,.0f} tokens in and {work.output_tokens:,.0f} out"
+        )
+    verb = "Fine-tune" if work.method == "lora" else "Train"
+    how = " with LoRA" if work.method == "lora" else ""
+    return f"{verb} {work.model}{how} on {fmt.count(work.tokens)} tokens, in sequences of {work.seq_len:,}"
+
+
+def goals(space: Space) -> str:
+    ways = {"minimize": "least", "maximize": "most"}
+    return "; ".join(f"{ways[sense]} {lower_title(name)}" for name, sense in space.objectives.items())
+
+
+def limits(space: Space) -> str:
+    return "; ".join(
+        f"{lower_title(column)} {'at most' if side == 'max' else 'at least'} {limit_text(column, amount)}"
+        for column, side, amount in bounds_of(space.limits)
+    )
+
+
+def limit_text(column: str, amount: float) -> str:
+    """A limit with every digit that was typed."""
+    if fmt.unit(column).startswith("USD"):
+        text = fmt.money(amount, 7)
+        digits = text.rstrip("kMBT")
+        return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + text[len(digits) :]
+    return f"{100 * amount:g}%" if fmt.is_share(column) else f"{amount:,.10g} {fmt.unit(column)}".strip()
+
+
+def coverage(run: Run) -> str:
+    """How much of the space was scored, and whether more trials are likely to pay."""
+    if not run.finished:
+        so_far = run.designs.select("design_id").collect().height
+        return (
+            f"This run is unfinished: these are the {so_far:,} designs scored so far. --resume finishes it."
+        )
+    search, designs = run.meta["search"], run.meta["designs"]
+    if search["exact"]:
+        return f"Scored every design in the space ({designs:,})."
+    scored = f"Scored {designs:,} designs out of {run.space.size:,} combinations."
+    if run.front.is_empty():
+        return f"{scored} A longer search may yet find a feasible one: --resume --trials {2 * designs}."
+    gain = f"the last fifth of them improved it by at most {search['late_gain']:.1%}"
+    if search["still_moving"]:
+        return f"{scored} The front was still moving: {gain}. To go on, add --resume --trials {2 * designs}."
+    return f"{scored} The front had settled: {gain}."
+
+
+def why_nothing(run: Run, misses: Sequence[Row]) -> str:
+    if misses:
+        return f"Nothing is feasible. The limit that binds is {misses[0]['violated']}."
+    if not run.finished:
+        return "No feasible design has been scored yet."
+    return f"No feasible design has a value for every objective ({', '.join(run.space.objectives)})."
+
+
+def tags(row: Row) -> list[str]:
+    """A row's marks in words, then its maturity unless it ships."""
+    marks = [mark_name(mark) for mark in row.get("marks", ())]
+    return marks + [row["maturity"]] if row.get("maturity") in MATURITIES else marks
+
+
+def mark_name(mark: str) -> str:
+    way, _, column = mark.partition(" ")
+    return f"{way} {lower_title(column)}" if column else mark
+
+
+def further_columns(space: Space) -> list[str]:
+    """Beside the objectives, the figures without which this question is not answered."""
+    names = ["purchase_usd"] if space.existing_gpus else []
+    if space.workload.kind == "serving":
+        names += ["output_tokens_per_s", *LATENCIES]
+    return [name for name in names if name not in space.objectives]
+
+
+def utilization(space: Space) -> float:
+    return float(space.catalog.entry("assumptions", "default")["utilization"])
+
+
+def own_or_rent(row: Row, space: Space) -> str:
+    """Nothing for a cluster that always has work."""
+    if utilization(space) >= 1 or row.get("usd_per_gpu_hour") is None:
+        return ""
+    if row["run_cost_usd"] is None:
+        rate = space.catalog.entry("accelerator", row["accelerator"])["rental_usd_per_gpu_hour"]
+        own, rent, what = row["usd_per_gpu_hour"], rate, "A busy GPU-hour"
+    else:
+        own, rent, what = row["run_cost_usd"], row["rent_cost_usd"], "The run"
+    even = row["breakeven_utilization"]
+    pays = (
+        f"owning wins above {fmt.percent(even)} use"
+        if even is not None and even <= 1
+        else "owning never wins"
+    )
+    return f"{what} costs {fmt.money(own)} owned, {fmt.money(rent)} rented; {pays}"
+
+
+def quote(row: Row) -> str:
+    """An option's quoted price beside our own."""
+    if row["price_usd"] is None:
+        return "No quote: priced by our bill of materials"
+    quoted, ours = f"Quoted {fmt.money(row['price_usd'])}", row["bom_usd"]
+    if not ours:
+        return quoted
+    gap = row["capex_adjustment_usd"]
+    way = f"{fmt.money(abs(gap))} ({fmt.percent(abs(gap / ours))}) {'above' if gap > 0 else 'below'}"
+    return f"{quoted}: {way} our bill of materials, {fmt.money(ours)}"
+
+
+def findings(space: Space, short: Sequence[Row]) -> list[str]:
+    """What a short list means, in a few sentences."""
+    return [*_trade_off(space, short), *_no_network(short), *_renting(space, short)] if short else []
+
+
+def _trade_off(space: Space, short: Sequence[Row]) -> Iterator[str]:
+    marked = {mark: row for row in short for mark in row["marks"]}
+    if len(space.objectives) < 2 or not {"fastest", "cheapest"} <= set(marked):
+        return
+    base = marked["fastest"]
+    for mark in (KNEE, "cheapest"):
+        row = marked.get(mark, base)
+        changes = [
+            _change(name, row[name], base[name]) for name in space.objectives if row[name] != base[name]
+        ]
+        if changes and (mark == KNEE or row is not marked.get(KNEE)):
+            yield f"Against the fastest, the {mark} has {' and '.join(changes)}."
+
+
+def _change(column: str, amount: float, base: float) -> str:
+    if amount <= 0 or base <= 0:
+        return f"{lower_title(column)} {fmt.value(column, amount)} for {fmt.value(column, base)}"
+    ratio = amount / base
+    if ratio >= 2:
+        return f"{ratio:,.1f} times the {lower_title(column)}"
+    less = "fewer" if fmt.unit(column) in ("days", "racks", "GPUs") else "less"
+    return f"{fmt.percent(abs(ratio - 1))} {'more' if ratio > 1 else less} {lower_title(column)}"
+
+
+def _no_network(short: Sequence[Row]) -> Iterator[str]:
+    alone = [row for row in short if row["scale_out"] == "none" or row["gpus"] <= row["scale_up_domain"]]
+    best = next((row for row in alone if row["marks"]), None)
+    if best is None:
+        return
+    who = f"The {mark_name(best['marks'][0])} design"
+    if len(alone) == len(short):
+        who = "The best design" if len(short) == 1 else "Every design here"
+    fit = "it fits" if best["gpus"] <= best["scale_up_domain"] else "each replica fits"
+    bought = any(row["scale_out"] != "none" for row in (alone if len(alone) == len(short) else [best]))
+    remedy = ' Add "none" to scale_out to leave it unbought.' if bought else ""
+    yield f"{who} needs no scale-out network: {fit} in one scale-up domain.{remedy}"
+
+
+def _renting(space: Space, short: Sequence[Row]) -> Iterator[str]:
+    use = utilization(space)
+    if use < 1:
+        evens = [row["breakeven_utilization"] for row in short]
+        owned = sum(even is not None and even < use for even in evens)
+        verdict = {
+            0: "renting beats owning every design here",
+            len(short): "owning any design here beats renting",
+        }
+        mixed = f"owning beats renting for {owned} of these {len(short)} designs"
+        yield f"With work for {fmt.percent(use)} of the time, {verdict.get(owned, mixed)}."
+
+
+def legend(space: Space, rows: Sequence[Row]) -> list[str]:
+    """How to read these rows."""
+    notes = []
+    if any("p_on_front" in row for row in rows):
+        chance = "On front and Within limits are shares" if space.limits else "On front is a share"
+        notes.append(f"Figures are nominal, with P10-P90 beside them. {chance} of the draws.")
+    marks = {mark for row in rows for mark in row.get("marks", ())}
+    if KNEE in marks:
+        notes.append("The knee is the best compromise among the objectives.")
+    notes += [
+        f"The {mark} has the {'least' if sense == 'minimize' else 'most'} {lower_title(column)}."
+        for mark, (column, sense) in extremes(space).items()
+        if mark in marks
+        and " " not in mark
+        and split_quantile(column)[0] not in ("capex_usd", "days_to_train")
+    ]
+    present = {row.get("maturity") for row in rows}
+    notes += [f"A design marked {name} {meaning}." for name, meaning in MATURITIES.items() if name in present]
+    if space.existing_gpus:
+        notes.append(f"New money leaves out the {space.existing_gpus:,} GPUs that are already owned.")
+    if space.workload.kind == "serving":
+        notes.append("Latencies (TTFT, TPOT) are means at steady load; tails are longer.")
+    return notes

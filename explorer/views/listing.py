@@ -1,0 +1,108 @@
+"""Designs as a terminal table: a line of figures for each, with its description below."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from explorer.analysis.shortlist import Row
+from explorer.space.space import Space
+from explorer.views import answer
+from explorer.views import format as fmt
+
+_WIDTH = 80
+_WIDEST = 120
+_GAP = "  "
+_INDENT = " " * (answer.ID_LENGTH + len(_GAP))
+
+
+def _width(console: Console) -> int:
+    return max(min(console.width, _WIDEST), 40) if console.is_terminal else _WIDTH
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> str:
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return textwrap.fill(
+        printable, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
+
+
+def print_paragraph(console: Console, text: str, style: str = "") -> None:
+    """Wrapped text and an empty line; nothing for no text."""
+    if text:
+        console.print(Text(_wrapped(text, _width(console)) + "\n", style), soft_wrap=True)
+
+
+def print_designs(console: Console, space: Space, rows: Sequence[Row]) -> None:
+    width = _width(console)
+    chances = ["p_on_front"] if "p_on_front" in rows[0] else []
+    chances += ["p_within_limits"] if space.limits and "p_within_limits" not in space.objectives else []
+    columns, grid = _fitted(list(space.objectives), chances, rows, width)
+    header, *bodies = _aligned(
+        ["Design", *(row.get("design_id", "")[: answer.ID_LENGTH] for row in rows)], grid
+    )
+    lines = [Text(line, "bold") for line in header]
+    further = [name for name in (*space.objectives, *answer.further_columns(space)) if name not in columns]
+    for row, body in zip(rows, bodies, strict=True):
+        lines += [Text(line) for line in body]
+        lines[-len(body)].stylize("cyan", 0, answer.ID_LENGTH)
+        for detail in filter(None, _details(row, space, further)):
+            lines.append(Text(_wrapped(detail, width, _INDENT)))
+            lines[-1].highlight_regex(r"^ +\[[^]]*\]", "bold")
+    console.print(Text("\n").join([*lines, Text()]), soft_wrap=True)
+
+
+def _details(row: Row, space: Space, further: Sequence[str]) -> Iterator[str]:
+    tags = [*answer.tags(row), *([row["standing"]] if "standing" in row else [])]
+    yield (f"[{', '.join(tags)}] " if tags else "") + row["description"]
+    figures = ", ".join(
+        f"{answer.lower_title(name)} {fmt.value(name, row[name], with_unit=True)}"
+        for name in further
+        if row.get(name) is not None
+    )
+    yield figures[:1].upper() + figures[1:]
+    yield answer.own_or_rent(row, space)
+    yield answer.quote(row) if "standing" in row else ""
+    yield row.get("reason") or ""
+
+
+Cell = list[str]  # its lines
+
+
+def _fitted(
+    objectives: list[str], chances: list[str], rows: Sequence[Row], width: int
+) -> tuple[list[str], list[list[Cell]]]:
+    """The columns that fit, and their cells: with the range beside the value, or else under it."""
+    for kept, stacked in [(len(objectives), False), *((n, True) for n in range(len(objectives), 0, -1))]:
+        columns = [*objectives[:kept], *chances]
+        grid = [_column(name, rows, stacked=stacked) for name in columns]
+        if answer.ID_LENGTH + sum(len(_GAP) + _cells_width(cells) for cells in grid) <= width:
+            break
+    return columns, grid
+
+
+def _column(name: str, rows: Sequence[Row], *, stacked: bool) -> list[Cell]:
+    values = [fmt.value(name, row.get(name)) for row in rows]
+    ranges = [f"({text})" if (text := fmt.interval(name, row)) else "" for row in rows]
+    size = max(map(len, values))
+    cells = [
+        [value.rjust(size), *filter(None, [spread])] if stacked else [f"{value:>{size}} {spread}".rstrip()]
+        for value, spread in zip(values, ranges, strict=True)
+    ]
+    heading = fmt.title(name) if fmt.unit(name).startswith("USD") or fmt.is_share(name) else fmt.label(name)
+    return [textwrap.wrap(heading, max(_cells_width(cells), 6), break_long_words=False), *cells]
+
+
+def _cells_width(cells: Sequence[Cell]) -> int:
+    return max(len(line) for cell in cells for line in cell)
+
+
+def _aligned(firsts: Sequence[str], grid: Sequence[Sequence[Cell]]) -> Iterator[list[str]]:
+    """The lines of the header, then those of each row."""
+    widths = [answer.ID_LENGTH, *map(_cells_width, grid)]
+    for first, *others in zip(firsts, *grid, strict=True):
+        cells: list[Cell] = [[first], *others]
+        height = max(map(len, cells))
+        padded = [cell + [""] * (height - len(cell)) for cell in cells]
+        yield [_GAP.join(map(str.ljust, line, widths)).rstrip() for line in zip(*padded, strict=True)]

@@ -1,0 +1,112 @@
+"""The end of a sweep: its picture and report, and the answer in the terminal or as JSON."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from explorer.analysis.shortlist import Row
+from explorer.runs.run import Run
+from explorer.views import answer
+from explorer.views.listing import print_designs, print_paragraph
+
+PICTURE = "pareto.png"
+REPORT = "report.html"
+
+
+def finish_run(run: Run) -> list[Path]:
+    """Write the picture and the report into the run folder. A failure is a warning: the designs are safe."""
+    written = []
+    for command, name in (("plot", PICTURE), ("report", REPORT)):
+        path = run.path / name
+        try:
+            path.unlink(missing_ok=True)  # that of a shorter run must not pass for this one's
+            _write(command, run, path)
+            written.append(path)
+        except Exception as error:
+            warnings.warn(
+                f"the run is saved, but {name} could not be drawn ({type(error).__name__}: {error}); "
+                f"try `explorer {command} {run.path} --out {path}`",
+                stacklevel=2,
+            )
+    return written
+
+
+def _write(command: str, run: Run, path: Path) -> None:
+    from explorer.views.pictures import write_plot
+    from explorer.views.report import write_report
+
+    (write_plot if command == "plot" else write_report)(run, path)
+
+
+def _files(run: Run) -> dict[str, Path]:
+    paths = {"picture": run.path / PICTURE, "report": run.path / REPORT}
+    return {"designs": run.path / "designs"} | {name: path for name, path in paths.items() if path.exists()}
+
+
+def summary_json(run: Run) -> dict[str, Any]:
+    """The same as `print_summary`. `short_list_today` is null where today's front is the overall one."""
+    found = answer.answer_of(run)
+    return {
+        "run": run.path,
+        **{key: run.meta.get(key) for key in ("status", "designs", "search", "timing")},
+        "files": _files(run),
+        "front_size": len(run.front),
+        "short_list": found.short,
+        "short_list_today": found.today,
+        "options": found.options,
+        "findings": answer.findings(run.space, found.short),
+        "violated": found.misses[0]["violated"] if found.misses else None,
+        "nearest_misses": found.misses,
+    }
+
+
+def print_summary(run: Run, console: Console) -> None:
+    """How far the search got, the answer, and where the files are."""
+    print_paragraph(console, answer.coverage(run))
+    print_answer(run, console)
+    for name, path in _files(run).items():
+        console.print(f"{name.capitalize():<9} {path}", soft_wrap=True)
+    if short := answer.answer_of(run).short:
+        pick = next((row for row in short if "knee" in row["marks"]), short[0])
+        design = pick["design_id"][: answer.ID_LENGTH]
+        console.print(f"{'Next':<9} explorer explain {run.path} {design}", soft_wrap=True)
+
+
+def print_answer(run: Run, console: Console) -> None:
+    """The short list and whatever belongs beside it; with nothing feasible, the nearest misses."""
+    found, space = answer.answer_of(run), run.space
+    if found.short:
+        _section(console, run, short_heading(run, found.short, len(run.front)), found.short)
+        print_paragraph(console, " ".join(answer.findings(space, found.short)))
+    else:
+        print_paragraph(console, answer.why_nothing(run, found.misses), "bold")
+    if found.today == []:
+        print_paragraph(console, "No feasible design can be bought today.", "bold")
+    _section(console, run, "What can be bought today", found.today or [])
+    _section(console, run, "Runners-up, which are dominated", found.runners_up)
+    _section(console, run, "The nearest misses", found.misses)
+    _section(console, run, "The best design of each option", found.options)
+    print_paragraph(console, " ".join(answer.legend(space, found.rows)), "dim")
+
+
+def print_rows(run: Run, console: Console, heading: str, rows: Sequence[Row]) -> None:
+    """One list, with how to read it."""
+    _section(console, run, heading, rows)
+    print_paragraph(console, " ".join(answer.legend(run.space, rows)), "dim")
+
+
+def short_heading(run: Run, short: Sequence[Row], front_size: int) -> str:
+    if len(run.space.objectives) == 1:
+        return "Short list: the best design" + (", then the runners-up" if len(short) > 1 else "")
+    if front_size == 1:
+        return "Short list: one design is best on every objective"
+    return f"Short list: {len(short)} of the {front_size:,} designs on the front"
+
+
+def _section(console: Console, run: Run, heading: str, rows: Sequence[Row]) -> None:
+    if rows:
+        print_paragraph(console, heading, "bold")
+        print_designs(console, run.space, rows)
