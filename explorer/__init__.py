@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from explorer.version import __version__
 
 if TYPE_CHECKING:
-    from explorer.api import evaluate, load_space, open_run, sweep
+    from explorer.api import calibrate, evaluate, load_space, open_run, sweep, validate
     from explorer.errors import ExplorerError, InputError
     from explorer.runs.run import Run
     from explorer.space.space import Space
@@ -16,10 +16,14 @@ __all__ = [
     "InputError",
     "Run",
     "Space",
+    "__version__",
+    "calibrate",
     "evaluate",
     "load_space",
     "open_run",
+    "plans",
     "sweep",
+    "validate",
 ]
 
 _OUTSIDE_API = {"ExplorerError": "errors", "InputError": "errors", "Run": "runs.run", "Space": "space.space"}

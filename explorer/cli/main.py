@@ -8,10 +8,10 @@ from typing import Annotated, NoReturn
 
 import typer
 
-import explorer
-from explorer.cli import lookup, sweep
+from explorer.cli import accuracy, lookup, single, sweep
 from explorer.cli.common import EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED, warn
 from explorer.errors import ExplorerError, InputError
+from explorer.version import __version__
 
 # Plain help: Rich's costs more than the rest of start-up, and would read `[cluster]` as markup.
 app = typer.Typer(
@@ -26,7 +26,7 @@ app = typer.Typer(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"explorer {explorer.__version__}")
+        print(f"explorer {__version__}")
         raise typer.Exit
 
 
@@ -40,7 +40,12 @@ def _options(
 
 
 # The commands, in the order that the help lists them.
+app.command()(single.init)
 app.command()(sweep.sweep)
+app.command()(single.evaluate)
+app.command()(single.plans)
+app.command()(accuracy.validate)
+app.command()(accuracy.calibrate)
 app.command()(lookup.model)
 app.command()(lookup.catalog)
 

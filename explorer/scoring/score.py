@@ -1,5 +1,6 @@
 """Designs to result rows: refuse what cannot be built, solve each plan, then apply the draws."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -36,6 +37,9 @@ class KindScorer(Protocol):
     def solve(self, designs: Sequence[Design]) -> list[Design | Refusal]:
         """Each design with its best plan filled in, under the names of the result columns."""
 
+    def ranked(self, design: Design, top: int) -> tuple[list[Design], Counter[str]]:
+        """Its best plans, and the rejected ones by reason."""
+
     def outcomes(
         self, figures: Figures, rows: Sequence[Design], machine: Machine, plant: Plant, *, parts: bool
     ) -> dict[str, Array]: ...
@@ -68,8 +72,11 @@ class Scorer:
             self._drawn = {(draws, seed): Figures(self.space.catalog, latin_hypercube(draws, seed))}
         return self._drawn[draws, seed]
 
+    def build_refusals(self, designs: Sequence[Design]) -> list[Refusal | None]:
+        return build_refusals(self.space.catalog, designs, machine_of(self.nominal, designs))
+
     def solve(self, designs: Sequence[Design]) -> list[Design | Refusal]:
-        refusals = build_refusals(self.space.catalog, designs, machine_of(self.nominal, designs))
+        refusals = self.build_refusals(designs)
         solved = iter(
             self.kind.solve([d for d, refusal in zip(designs, refusals, strict=True) if not refusal])
         )

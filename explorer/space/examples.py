@@ -1,0 +1,39 @@
+"""The commented space files that ship with the package."""
+
+from pathlib import Path
+
+from explorer.catalog.entries import fold
+from explorer.errors import InputError, suggest
+
+DEFAULT_EXAMPLE = "budget-70b"
+
+
+def examples() -> dict[str, Path]:
+    """By name. A wheel carries them inside the package; a checkout has them beside it."""
+    package = Path(__file__).parents[1]
+    folder = package / "examples" if (package / "examples").is_dir() else package.parent / "search_spaces"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def question_of(path: Path) -> str:
+    """An example's first line."""
+    return path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("#").strip()
+
+
+def write_example(name: str, folder: Path) -> Path:
+    """Copy one into the folder; a file that is there already is never replaced."""
+    known = examples()
+    source = next(
+        (path for key, path in known.items() if fold(key) == fold(name.removesuffix(".toml"))), None
+    )
+    if source is None:
+        raise InputError(f"there is no example {name!r}; {suggest(name, known)}")
+    target = folder / source.name
+    try:
+        with target.open("xb") as file:
+            file.write(source.read_bytes())
+    except FileExistsError:
+        raise InputError(
+            f"{target} exists already, and was left as it is; move it or use another folder"
+        ) from None
+    return target
