@@ -33,7 +33,7 @@ def fixed_space_toml(space: Space, row_or_design: Mapping[str, Any]) -> str:
         ("[limits]", {column: _present(limit._asdict()) for column, limit in space.limits.items()}),
     ]
     blocks = ["\n".join([header, *_assignments(keys)]) for header, keys in sections if keys]
-    return "\n\n".join([f"# Design {design['design_id']}\nname = {_toml(space.name)}", *blocks]) + "\n"
+    return "\n\n".join([f"# Design {design['design_id']}\nname = {toml_value(space.name)}", *blocks]) + "\n"
 
 
 def _design(space: Space, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def _model(space: Space) -> tuple[str, list[Section]]:
     while space.catalog.match("model", name):  # a config's folder may be named like another model
         name += "-config"
     keys = {key: value for key, value in shape._asdict().items() if value != shape._field_defaults.get(key)}
-    return name, [(f"[catalog.model.{_key(name)}]", keys)]
+    return name, [(f"[catalog.model.{toml_key(name)}]", keys)]
 
 
 def _overrides(catalog: Catalog) -> list[Section]:
@@ -114,7 +114,7 @@ def _overrides(catalog: Catalog) -> list[Section]:
                 keys = _changes(entry, shipped.entries(kind).get(name), rates)
             else:  # it starts from that entry as this file leaves it
                 keys = {"like": entry.origin} | _changes(entry, own.get(entry.origin), rates)
-            sections.append((f"[catalog.{kind}.{_key(name)}]", keys))
+            sections.append((f"[catalog.{kind}.{toml_key(name)}]", keys))
     return sections
 
 
@@ -147,7 +147,7 @@ def _amount(usd: float, currency: str, rates: Rates) -> float | str:
     tries = (float(f"{near:.14g}"), near, math.nextafter(near, 0), math.nextafter(near, math.inf))
     amount = next((amount for amount in tries if amount * rate == usd), near)
     # Three decimals alone could be read as thousands.
-    return re.sub(r"(\.\d{3})$", r"\g<1>0", _toml(amount)) + f" {currency.upper()}"
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", toml_value(amount)) + f" {currency.upper()}"
 
 
 def _objectives(space: Space) -> dict[str, list[str]]:
@@ -158,21 +158,21 @@ def _objectives(space: Space) -> dict[str, list[str]]:
 
 
 def _assignments(keys: Mapping[str, Any]) -> list[str]:
-    return [f"{_key(key)} = {_toml(value)}" for key, value in keys.items()]
+    return [f"{toml_key(key)} = {toml_value(value)}" for key, value in keys.items()]
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+def toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(name)
 
 
-def _toml(value: Any) -> str:
+def toml_value(value: Any) -> str:
     if isinstance(value, str):
         escaped = value.replace("\\", "\\\\").replace('"', '\\"')
         return '"' + "".join(map(_letter, escaped)) + '"'
     if isinstance(value, dict):
         return "{ " + ", ".join(_assignments(value)) + " }"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
+        return "[" + ", ".join(map(toml_value, value)) + "]"
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     return f"{value:_}" if type(value) is int and abs(value) >= 10**6 else str(value).lower()

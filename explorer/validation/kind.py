@@ -1,0 +1,84 @@
+"""What `validate` and `calibrate` need to know about one kind of measurement table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from explorer.catalog.entries import Catalog
+from explorer.model.arrays import Array
+from explorer.scoring.figures import Figures
+from explorer.space.tables import Row
+from explorer.validation.rows import Reader
+
+Place = tuple[str, str, str]  # a figure of the catalogue: kind, entry and field
+
+
+class Case(NamedTuple):
+    """A row that can be predicted."""
+
+    inputs: Any  # whatever the kind's `predict` needs
+    group: str  # cross-validation leaves out all the cases of a group together
+    labels: Mapping[str, str]  # the report's breakdowns, such as {"accelerator": "b200"}
+    noise: float = 0.05  # the usual error of such a row, in log units; a fit trusts it accordingly
+
+
+class Measure(NamedTuple):
+    """A measured column, and the added column that predicts it."""
+
+    column: str
+    predicted: str
+    fitted: bool = True
+    spread: bool = False  # whether `predicted` also gets _p10 and _p90
+
+
+class Constant(NamedTuple):
+    """One number that a fit moves, in the catalogue's unit. All its places take the same value."""
+
+    places: tuple[Place, ...]
+    prior: float  # the belief before any measurement; a user's fit starts from the shipped value instead
+    spread: float  # the standard deviation of that belief
+    low: float
+    high: float
+
+
+class Tie(NamedTuple):
+    """Two constants stray from their priors together; or, if `ordered`, the first is not above the second."""
+
+    first: Place
+    second: Place
+    spread: float
+    ordered: bool = False
+
+
+class Outcome(NamedTuple):
+    """A case beside its row, for a kind's further checks."""
+
+    row: Row
+    case: Case
+    measured: Mapping[str, float]  # without the blank ones
+    predicted: Mapping[str, Any]
+
+
+def _no_checks(outcomes: Sequence[Outcome]) -> dict[str, dict[str, float]]:
+    return {}
+
+
+class Kind(NamedTuple):
+    name: str
+    marks: tuple[str, ...]  # columns that only this kind has; a table is of the kind whose marks it has most
+    required: tuple[str, ...]
+    optional: tuple[str, ...]  # every other column that it knows, but for the measured ones and the notes
+    measures: tuple[Measure, ...]  # the first is the headline
+    added: tuple[str, ...]  # the columns of `--out`, in order
+
+    # Raises InputError for a row that cannot be predicted. It must not read a measured column.
+    case: Callable[[Row, Reader], Case]
+
+    # From the cases' inputs to the added columns, without the quantiles. An array broadcasts to (cases, n):
+    # under draws, or in a fit, figures are rows of n values. NaN is a blank cell.
+    predict: Callable[[Figures, Sequence[Any]], dict[str, Array]]
+
+    # All that can be fitted. A user's fit leaves out those that no row responds to.
+    constants: Callable[[Catalog], tuple[list[Constant], list[Tie]]]
+
+    # Figures beyond the errors of the measures: a title, and then names and values.
+    checks: Callable[[Sequence[Outcome]], dict[str, dict[str, float]]] = _no_checks

@@ -1,0 +1,87 @@
+"""From the cells of a row to a model's shape and a design."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from explorer.catalog.entries import Catalog, fold
+from explorer.errors import InputError
+from explorer.model.transformer import Shape
+from explorer.scoring.figures import Figures
+from explorer.space.design import Design, resolve_design
+from explorer.space.hf_config import resolve_model
+from explorer.space.knobs import KNOBS, read_knob
+from explorer.space.tables import Row
+
+CLUSTER_COLUMNS = tuple(name for name, knob in KNOBS.items() if knob.section == "cluster")
+
+
+def count(row: Row, column: str, most: float) -> int | None:
+    number = row.integer(column)
+    if number is not None and not 1 <= number <= most:
+        raise row.error(column, f"must be from 1 to {most:,.0f}")
+    return number
+
+
+def required(row: Row, column: str, most: float) -> int:
+    number = count(row, column, most)
+    if number is None:
+        raise row.error(column, "is needed")
+    return number
+
+
+def scale_label(gpus: int) -> str:
+    for least, most in ((1, 8), (9, 64), (65, 512), (513, 3072)):
+        if gpus <= most:
+            return f"{least} to {most:,} GPUs"
+    return "3,073 GPUs or more"
+
+
+class Reader:
+    """Reads the rows of one table. `models` come before the catalogue's."""
+
+    def __init__(self, catalog: Catalog, models: Mapping[str, Shape]) -> None:
+        self.catalog, self.figures = catalog, Figures(catalog)
+        self._models = {fold(name): (name, shape) for name, shape in models.items()}
+        self._resolved: dict[str, tuple[str, Shape]] = {}
+
+    def model(self, row: Row) -> tuple[str, Shape]:
+        """A name, or the path of a config.json relative to the table."""
+        spelling = row.text("model")
+        if spelling is None:
+            raise row.error("model", "is needed")
+        if spelling not in self._resolved:
+            try:
+                self._resolved[spelling] = self._models.get(fold(spelling)) or resolve_model(
+                    spelling, self.catalog, row.path.parent
+                )
+            except InputError as error:
+                raise InputError(
+                    f"{row.path}, line {row.line}: {error}; or give its shape with --models"
+                ) from None
+        return self._resolved[spelling]
+
+    def knob(self, row: Row, column: str, kind: str = "training", name: str | None = None) -> Any:
+        """A cell as the value of the knob `name`, by default the column's own. None leaves it open."""
+        name, raw = name or column, row.text(column)
+        if raw is None:
+            return None
+        value: Any = raw
+        if KNOBS[name].type == "bool" and fold(raw) not in ("auto", "native"):
+            value = row.flag(column)
+        elif KNOBS[name].type != "str" and not any(letter.isalpha() for letter in raw):
+            value = row.number(column)  # the table knows its decimal mark; the knob knows units
+        try:
+            return read_knob(name, value, self.catalog, kind)
+        except InputError as error:
+            raise InputError(f"{row.path}, line {row.line}: {column} is {raw[:80]!r}: {error}") from None
+
+    def design(self, row: Row, columns: Iterable[str], kind: str = "training", **fixed: Any) -> Design:
+        """The reference design with these columns' knobs, and then `fixed`. `gpus` is never rounded."""
+        knobs = {name: self.knob(row, name, kind) for name in columns} | fixed
+        for name in ("accelerator", "gpus"):
+            if knobs[name] is None:
+                raise row.error(name, "is needed")
+        design = resolve_design(self.catalog, knobs, kind, round_gpus=False)
+        if design["scale_out"] == "none" and design["gpus"] > design["scale_up_domain"]:
+            raise row.error("scale_out", f"{design['gpus']:,} GPUs do not fit one scale-up domain")
+        return design

@@ -1,0 +1,163 @@
+"""Tables of training runs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.errors import InputError
+from explorer.model.arrays import Array
+from explorer.model.network.rates import network
+from explorer.model.reliability import flap_stall_share
+from explorer.model.training.memory import usable_bytes
+from explorer.model.training.records import Job
+from explorer.model.training.step import step
+from explorer.model.transformer import Shape
+from explorer.scoring.figures import Figures, column
+from explorer.scoring.machine import machine_of
+from explorer.scoring.model_error import error_factor
+from explorer.scoring.training.conditions import spill_of
+from explorer.scoring.training.inputs import family_of, with_profile
+from explorer.scoring.training.outcomes import planned
+from explorer.space.bounds import MAX_GPUS
+from explorer.space.knobs import KNOBS
+from explorer.space.space import Design, Workload
+from explorer.space.tables import Row
+from explorer.validation.constants import training_constants
+from explorer.validation.kind import Case, Kind, Measure, Outcome
+from explorer.validation.rows import CLUSTER_COLUMNS, Reader, count, required, scale_label
+from explorer.validation.training_plans import solved
+
+MOST_SEQ_LEN = 2**27
+MOST_BATCH = 2**27
+NOISE = {"dense": 0.04, "moe": 0.08}
+LEAST_RANKED_PLANS = 5
+
+_PLAN_COLUMNS = tuple(
+    name for name, knob in KNOBS.items() if knob.section == "plan" and knob.applies("training")
+)
+_STEP = Measure("step_time_s", "predicted_step_time_s", spread=True)
+_MEMORY = Measure("peak_memory_gb", "predicted_memory_gb", fitted=False)
+
+
+class Run(NamedTuple):
+    workload: Workload
+    design: Design  # with its plan
+
+
+def _case(row: Row, reader: Reader) -> Case:
+    name, shape = reader.model(row)
+    batch, rank = required(row, "global_batch", MOST_BATCH), count(row, "lora_rank", 65_536) or 0
+    workload = Workload(
+        "training",
+        name,
+        shape,
+        seq_len=required(row, "seq_len", MOST_SEQ_LEN),
+        global_batch_min=batch,
+        global_batch_max=batch,
+        method="lora" if rank else "full",
+        lora_rank=rank,
+    )
+    # A table that says nothing of offload has none: it would make every run fit.
+    fixed = {} if "offload" in row.cells else {"offload": "none"}
+    design = with_profile(reader.catalog, reader.design(row, (*CLUSTER_COLUMNS, *_PLAN_COLUMNS), **fixed))
+    precision, accelerator = design["precision"], design["accelerator"]
+    if not reader.catalog.entry("accelerator", accelerator).get(f"{precision}_tflop_s", 1):
+        raise row.error("precision", f"{accelerator} has no such units")
+    dp = None if row.text("dp") == "auto" else count(row, "dp", MAX_GPUS)
+    try:
+        design = solved(reader.figures, workload, design, dp)
+    except InputError as error:
+        raise InputError(f"{row.path}, line {row.line}: {error}") from None
+    family = family_of(workload)
+    labels = {
+        "accelerator": accelerator,
+        "family": family,
+        "software": design["software"],
+        "scale": scale_label(design["gpus"]),
+    }
+    return Case(Run(workload, design), f"{name} on {accelerator}", labels, NOISE[family])
+
+
+def _jobs(workloads: Sequence[Workload]) -> Job:
+    fields = zip(*(workload.shape for workload in workloads), strict=True)
+    return Job(
+        Shape(*(column(values, bool if isinstance(values[0], bool) else float) for values in fields)),
+        column([workload.seq_len for workload in workloads]),
+        column([workload.lora_rank for workload in workloads]),
+    )
+
+
+def _predict(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
+    """The step of `evaluate`, with data that always arrives in time."""
+    workloads, rows = [run.workload for run in runs], [run.design for run in runs]
+    machine = machine_of(figures, rows)
+    plan, _, held, load = planned(figures, _jobs(workloads), rows, machine)
+    net = network(*machine)
+    step_s = step(net, plan, load, spill_of(machine, net, plan.gpus)).total
+    error = error_factor(figures, rows, [family_of(workload) for workload in workloads])
+    return {
+        _STEP.predicted: error * step_s * (1 + flap_stall_share(*machine, plan.gpus)),
+        _MEMORY.predicted: held.total / 1e9,
+        "predicted_fits": held.total <= usable_bytes(machine.hw.cluster.hbm_bytes),
+    }
+
+
+def _fits(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    ran, failed = [], []
+    for one in outcomes:
+        oom = None
+        with suppress(InputError):  # like any measured cell, it cannot spoil the row
+            oom = one.row.flag("oom")
+        if oom:
+            failed.append(one.predicted["predicted_fits"])
+        elif oom is not None or one.measured:
+            ran.append(one.predicted["predicted_fits"])
+    counts = {"ran": len(ran), "ran_and_said_to_fit": sum(ran)}
+    counts |= {"out_of_memory": len(failed), "out_of_memory_and_said_so": len(failed) - sum(failed)}
+    return counts if ran or failed else {}
+
+
+def _ranking(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """Where one job was measured under several plans: how much slower the predicted best ran than the best."""
+    contests: dict[tuple[object, ...], list[Outcome]] = {}
+    for one in (one for one in outcomes if _STEP.column in one.measured):
+        workload, design = one.case.inputs
+        held = (design[knob] for knob in (*CLUSTER_COLUMNS, "precision", "software"))
+        contests.setdefault((one.case.labels.get("source"), workload, *held), []).append(one)
+    regrets = [
+        min(plans, key=lambda one: one.predicted[_STEP.predicted]).measured[_STEP.column]
+        / min(one.measured[_STEP.column] for one in plans)
+        - 1
+        for plans in contests.values()
+        if len(plans) >= LEAST_RANKED_PLANS
+    ]
+    if not regrets:
+        return {}
+    return {"jobs": len(regrets), "mean_slowdown": float(np.mean(regrets)), "worst_slowdown": max(regrets)}
+
+
+def _checks(outcomes: Sequence[Outcome]) -> dict[str, dict[str, float]]:
+    found = {"fits": _fits(outcomes), "first_ranked_plan": _ranking(outcomes)}
+    return {title: figures for title, figures in found.items() if figures}
+
+
+TRAINING = Kind(
+    name="training",
+    marks=("seq_len", "global_batch", "micro_batch", "step_time_s", "zero_stage", "recompute"),
+    required=("model", "accelerator", "gpus", "seq_len", "global_batch"),
+    optional=(*CLUSTER_COLUMNS, *_PLAN_COLUMNS, "dp", "lora_rank", "oom"),
+    measures=(_STEP, _MEMORY),
+    added=(
+        _STEP.predicted,
+        f"{_STEP.predicted}_p10",
+        f"{_STEP.predicted}_p90",
+        _MEMORY.predicted,
+        "predicted_fits",
+    ),
+    case=_case,
+    predict=_predict,
+    constants=training_constants,
+    checks=_checks,
+)

@@ -1,0 +1,145 @@
+"""The errors of a validation or a calibration as text, and predicted against measured as a picture."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from explorer.errors import InputError
+
+if TYPE_CHECKING:
+    import altair as alt
+
+MOST_PROBLEMS = 10
+MOST_LABELS = 30
+MOST_POINTS = 4000
+BAND = 0.1
+
+_HEADINGS = {
+    "rows": "rows",
+    "median_error": "median error",
+    "p90_error": "P90 error",
+    "bias": "bias",
+    "inside_p10_p90": "inside P10-P90",
+}
+
+
+def _shown(name: str, value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:+.1%}" if name == "bias" else f"{value:.1%}"
+
+
+def _error_table(title: str, lines: Sequence[tuple[str, Mapping[str, Any]]]) -> Iterator[str]:
+    names = [name for name in _HEADINGS if name in lines[0][1]]
+    cells = [[title, *(_HEADINGS[name] for name in names)]]
+    cells += [[label, *(_shown(name, one[name]) if one else "" for name in names)] for label, one in lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *others in cells:
+        padded = (cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True))
+        yield "  ".join([first.ljust(widths[0]), *padded]).rstrip()
+
+
+def _breakdown_lines(errors: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
+    lines: list[tuple[str, Mapping[str, Any]]] = [("all", errors)]
+    for breakdown, labelled in errors["by"].items():
+        if 1 < len(labelled) <= MOST_LABELS:
+            lines += [(f"by {breakdown}", {}), *((f"  {name[:40]}", one) for name, one in labelled.items())]
+    return lines
+
+
+def _problem_lines(problems: Sequence[str]) -> Iterator[str]:
+    if problems:
+        yield from ("", "Rows that cannot be predicted:")
+        yield from (f"  {problem}" for problem in problems[:MOST_PROBLEMS])
+    if len(problems) > MOST_PROBLEMS:
+        yield f"  and {len(problems) - MOST_PROBLEMS:,} more; `explorer validate --out` gives each its reason"
+
+
+def validation_text(summary: Mapping[str, Any]) -> str:
+    lines = [f"{summary['kind']}: {summary['predicted']:,} of {summary['rows']:,} rows predicted"]
+    for quantity, errors in summary["errors"].items():
+        lines += ["", *_error_table(quantity, _breakdown_lines(errors))]
+    if summary["errors"]:
+        lines += ["", "Bias is the median signed error: above zero, the predictions are too high."]
+    else:
+        lines += ["", "No row has a measurement to compare with; --out writes the predictions."]
+    for title, figures in summary["checks"].items():
+        parts = (f"{name.replace('_', ' ')} {_shown(name, value)}" for name, value in figures.items())
+        lines.append(f"{title.replace('_', ' ').capitalize()}: {'; '.join(parts)}.")
+    if note := summary.get("note"):
+        lines.append(note)
+    return "\n".join([*lines, *_problem_lines(summary["problems"])])
+
+
+def calibration_text(summary: Mapping[str, Any]) -> str:
+    lines = [f"{summary['kind']}: fitted to {summary['fitted_rows']:,} of {summary['rows']:,} rows"]
+    stages = {
+        "before": "before",
+        "after": f"after, on {summary['left_out']} left out of the fit",
+        "after_on_fitted_rows": "after, on the fitted rows",
+    }
+    for quantity in summary["before"]:
+        found = [(label, summary[key][quantity]) for key, label in stages.items() if summary[key]]
+        lines += ["", *_error_table(quantity, found)]
+    if not summary["after"]:
+        lines.append("With one run, none can be left out: the fit is untested.")
+    moved = {
+        name: one
+        for name, one in summary["constants"].items()
+        if abs(one["after"] - one["before"]) > 0.01 * abs(one["before"])
+    }
+    width = max(map(len, moved), default=0)
+    lines += ["", "Constants that moved by more than 1%:" + ("" if moved else " none")]
+    lines += [
+        f"  {name:{width}}  {one['before']:g} -> {one['after']:g}" + "  (at its bound)" * one["at_bound"]
+        for name, one in moved.items()
+    ]
+    return "\n".join([*lines, *_problem_lines(summary["problems"])])
+
+
+def _panel(quantity: str, points: Sequence[Mapping[str, Any]]) -> "alt.LayerChart":
+    import altair as alt
+
+    values = [point[name] for point in points for name in ("measured", "predicted")]
+    ends = [min(values) / 1.3, max(values) * 1.3]
+    scale, axis = alt.Scale(type="log", domain=ends, nice=False), alt.Axis(grid=False, format="~g")
+    x = alt.X("measured:Q", scale=scale, axis=axis, title=f"measured {quantity}")
+    y = alt.Y("predicted:Q", scale=scale, axis=axis, title=f"predicted {quantity}")
+    guide = [
+        {"measured": at, "predicted": at, "low": at * (1 - BAND), "high": at * (1 + BAND)} for at in ends
+    ]
+    base = alt.Chart({"values": guide})
+    band = base.mark_area(color="#dddddd", clip=True).encode(x=x, y=alt.Y("low:Q", scale=scale), y2="high:Q")
+    shown = list(points[:: -(-len(points) // MOST_POINTS)])
+    marks = alt.Chart({"values": shown}).mark_point(filled=True, size=28, opacity=0.75)
+    marks = marks.encode(
+        x=x,
+        y=y,
+        color=alt.Color("accelerator:N", scale=alt.Scale(scheme="category20")),
+        tooltip=["id:N", "accelerator:N", "measured:Q", alt.Tooltip("predicted:Q", format=".4g")],
+    )
+    line = base.mark_line(color="#555555", strokeWidth=1).encode(x=x, y=y)
+    title = alt.Title(quantity, subtitle=f"{len(points):,} rows; the band is within {BAND:.0%}")
+    panel: alt.LayerChart = alt.layer(band, line, marks).properties(width=360, height=360, title=title)
+    return panel
+
+
+def accuracy_chart(points: Sequence[Mapping[str, Any]]) -> "alt.TopLevelMixin":
+    """A panel for each measured quantity."""
+    import altair as alt
+
+    quantities = dict.fromkeys(point["quantity"] for point in points)
+    panels = [_panel(name, [point for point in points if point["quantity"] == name]) for name in quantities]
+    return alt.concat(*panels, columns=3)
+
+
+def save_accuracy_chart(points: Sequence[Mapping[str, Any]], path: Path) -> None:
+    form = path.suffix.lower().removeprefix(".")
+    if form not in ("png", "svg", "html"):
+        raise InputError(f"{path}: a picture's name must end in .png, .svg or .html")
+    if not points:
+        raise InputError(
+            f"{path}: no row has both a measurement and a prediction, so there is nothing to draw"
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    accuracy_chart(points).save(path, format=form, inline=form == "html")  # type: ignore[arg-type]
