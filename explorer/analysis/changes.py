@@ -1,0 +1,138 @@
+"""The changes of one knob that gain or save most, each with its plan solved again."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypedDict
+
+from explorer.analysis.bill import scalar
+from explorer.analysis.choices import Choices, axis_steps, choices_of, design_from, open_word, option_knobs
+from explorer.analysis.subject import NEGLIGIBLE, Named, Row, cost_sign, named, relative_change, runs
+from explorer.errors import InputError
+from explorer.model.plant.bom import HARDWARE_GROUPS, bill_of_materials
+from explorer.runs.run import Run
+from explorer.scoring.machine import machine_of
+from explorer.scoring.plant import dataset_bytes
+from explorer.scoring.score import score, scorer_for
+from explorer.space.knobs import KNOBS, read_knob
+from explorer.space.schema import PLAN_KNOBS
+from explorer.space.space import Design, Space
+
+MOST_FREE = 4
+MOST_FOR_OBJECTIVE = 3
+WORST_BARGAIN = 5  # a change that loses over this many times its gain is not offered
+
+_HALVED_OR_DOUBLED = (
+    "gpus", "nic_gbps", "rails", "oversubscription", "host_memory_gb", "cpu_cores", "memory_pool_gb",
+    "drives", "shared_storage_gb_s", "storage_nic_gbps",
+)  # fmt: skip
+_DOUBLED = ("scale_up_domain", "hbm_gb")
+_SOME_SPARES = 0.02
+
+
+class Change(Named):
+    knob: str
+    before: Any
+    after: Any
+    in_space: bool  # false where the file does not offer this choice
+    values: dict[str, float]  # of each objective
+    change: dict[str, float]  # relative to the design's own
+
+
+class Changes(TypedDict):
+    free: list[Change]  # better on one objective, and worse on none
+    best: dict[str, list[Change]]  # for each objective, the largest gains at a cost in another
+
+
+def one_knob_changes(run: Run, row: Row) -> list[Change]:
+    """Every change that was tried and that runs."""
+    space = run.space
+    choices = choices_of(space, row)
+    tried: dict[str, tuple[str, Any, bool, Design]] = {}
+    for knob, value in axis_steps(space, choices):
+        design = design_from(space, choices | {knob: value})
+        tried.setdefault(design["design_id"], (knob, value, True, design))
+    for knob, value in _beyond_axes(space, row, choices):
+        design = _requoted(space, design_from(space, choices), design_from(space, choices, **{knob: value}))
+        tried.setdefault(design["design_id"], (knob, value, False, design))
+    tried.pop(row["design_id"], None)
+    results = score(space, [one[-1] for one in tried.values()], draws=run.draws, seed=run.seed).to_pylist()
+    return [
+        Change(
+            **named(space, result),
+            knob=knob,
+            before=row[knob],
+            after=open_word(knob) if value is None else result[knob],
+            in_space=in_space,
+            values={name: result[name] for name in space.objectives},
+            change={name: relative_change(result[name] or 0, row[name] or 0) for name in space.objectives},
+        )
+        for (knob, value, in_space, _), result in zip(tried.values(), results, strict=True)
+        if runs(result)
+    ]
+
+
+def _beyond_axes(space: Space, row: Row, choices: Choices) -> Iterator[tuple[str, Any]]:
+    """Sensible neighbours of the knobs that the file, or the design's option, leaves no choice of."""
+    own = option_knobs(space, choices)
+    for knob in (knob for knob in KNOBS if knob not in space.axes or knob in own):
+        for value in _neighbours(knob, row[knob], given=(space.fixed | own).get(knob) is not None):
+            with suppress(InputError):  # out of the knob's bounds
+                checked = (
+                    value if value is None else read_knob(knob, value, space.catalog, space.workload.kind)
+                )
+                yield knob, checked
+
+
+def _neighbours(knob: str, value: Any, *, given: bool) -> Sequence[Any]:
+    if knob == "precision":
+        return ["fp8"] if value in ("bf16", "fp16") else []
+    if knob == "scale_up":  # a question for a chip's maker, not for its buyer
+        return []
+    if knob in PLAN_KNOBS:
+        return [None] if given else []
+    if knob == "spare_fraction":
+        return [0, _SOME_SPARES]
+    if knob in _HALVED_OR_DOUBLED or knob in _DOUBLED:
+        factors = (2,) if knob in _DOUBLED else (0.5, 2)
+        return [type(value)(value * factor) for factor in factors] if value else []
+    return [not value] if KNOBS[knob].type == "bool" else [one for one in KNOBS[knob].choices if one != value]
+
+
+def _requoted(space: Space, before: Design, after: Design) -> Design:
+    """A quote does not cover other hardware, so it moves in proportion to our own prices."""
+    if before["price_usd"] is None:
+        return after
+    figures = scorer_for(space).nominal
+    old_usd, new_usd = (
+        scalar(bill_of_materials(*machine_of(figures, [design], dataset_bytes(space))).usd(*HARDWARE_GROUPS))
+        for design in (before, after)
+    )
+    # Beside GPUs that are owned, the quote is for a part alone, and says nothing of the rest.
+    ratio = 1.0 if space.existing_gpus else before["price_usd"] / old_usd
+    return after | {"price_usd": max(before["price_usd"] + ratio * (new_usd - old_usd), 0.0)}
+
+
+def worst_loss(space: Space, change: Change) -> float:
+    return max(cost_sign(space, name) * share for name, share in change["change"].items())
+
+
+def best_changes(space: Space, changes: Sequence[Change]) -> Changes:
+    def gain(change: Change, objectives: Sequence[str]) -> float:
+        return max(-cost_sign(space, name) * change["change"][name] for name in objectives)
+
+    def ranked(some: Sequence[Change], objectives: Sequence[str], most: int) -> list[Change]:
+        """The best for each knob. Those that can be bought within the limits are never all crowded out."""
+        by_knob: dict[tuple[str, bool], Change] = {}
+        for change in sorted(some, key=lambda change: -gain(change, objectives)):
+            if gain(change, objectives) > max(NEGLIGIBLE, worst_loss(space, change) / WORST_BARGAIN):
+                sound = change["feasible"] and change["maturity"] == "shipping"
+                by_knob.setdefault((change["knob"], sound), change)
+        doubtful = [key for key in by_knob if not key[1]][most - 1 :]
+        return [change for key, change in by_knob.items() if key not in doubtful][:most]
+
+    free = [change for change in changes if worst_loss(space, change) <= NEGLIGIBLE]
+    trades = [change for change in changes if worst_loss(space, change) > NEGLIGIBLE]
+    return Changes(
+        free=ranked(free, list(space.objectives), MOST_FREE),
+        best={name: ranked(trades, [name], MOST_FOR_OBJECTIVE) for name in space.objectives},
+    )

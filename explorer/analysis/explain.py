@@ -1,0 +1,161 @@
+"""One design explained: where time, memory, money and power go, and what to change first."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypedDict
+
+from explorer.analysis.bill import bill_lines, scalar
+from explorer.analysis.bottleneck import bottleneck_words
+from explorer.analysis.breakdowns import Breakdown, breakdowns
+from explorer.analysis.cautions import cautions
+from explorer.analysis.changes import Change, Changes, best_changes, one_knob_changes, worst_loss
+from explorer.analysis.subject import Named, Row, headline_columns, named, runs, solved
+from explorer.analysis.wording import money, relative
+from explorer.runs.run import Run
+from explorer.scoring.score import Trace, scorer_for
+from explorer.space.goals import unit_of
+from explorer.space.schema import PLAN_KNOBS
+from explorer.space.space import Design, Space
+
+
+class Headline(TypedDict):
+    column: str
+    unit: str
+    value: float
+    p10: float | None
+    p90: float | None
+
+
+class Quote(TypedDict):
+    price_usd: float
+    bill_of_materials_usd: float  # our own prices for the same new hardware
+    adjustment_usd: float
+
+
+class Explanation(Named):
+    """A design that cannot run has its `reason`, the changes that would make it run, and nothing else."""
+
+    headlines: list[Headline]
+    plan: dict[str, Any]
+    bottleneck: str | None
+    bottleneck_words: str | None
+    breakdowns: dict[str, Breakdown]
+    quote: Quote | None
+    notes: list[str]
+    changes: Changes
+    remedies: list[Change]  # for an infeasible design, changes that make it feasible
+    cautions: list[str]
+
+
+MOST_REMEDIES = 4
+
+
+def explain(run: Run, design_id: str) -> Explanation:
+    space, row = run.space, run.row(design_id)
+    changes = one_knob_changes(run, row)
+    result = Explanation(
+        **named(space, row),
+        headlines=[],
+        plan={},
+        bottleneck=row["bottleneck"],
+        bottleneck_words=None,
+        breakdowns={},
+        quote=None,
+        notes=[],
+        changes=Changes(free=[], best={}),
+        remedies=[] if row["feasible"] else _remedies(space, changes, compared=runs(row)),
+        cautions=[],
+    )
+    if not runs(row):
+        return result
+    scorer, design = scorer_for(space), solved(space, row)
+    trace = scorer.trace([design], scorer.nominal)
+    bill = bill_lines(space.catalog, design, trace.plant)
+    result["headlines"] = [_headline(space, row, column) for column in headline_columns(space)]
+    result["plan"] = {
+        k: row[k] for k in ("gpus_used", "dp", "global_batch", *PLAN_KNOBS) if row[k] is not None
+    }
+    result["breakdowns"] = breakdowns(space, design, trace, bill)
+    result["bottleneck_words"] = bottleneck_words(row, result["breakdowns"]["time"])
+    result["quote"] = _quote(row, design)
+    result["notes"] = [
+        *_money_notes(space, row, design, trace),
+        *_use_notes(row),
+        *_network_notes(row),
+    ]
+    result["changes"] = best_changes(space, changes)
+    result["cautions"] = cautions(space, row, design, bill)
+    return result
+
+
+def _headline(space: Space, row: Row, column: str) -> Headline:
+    unit = unit_of(column, space.workload.kind)
+    low, high = row.get(f"{column}_p10"), row.get(f"{column}_p90")
+    return Headline(column=column, unit=unit, value=row[column], p10=low, p90=high)
+
+
+def _remedies(space: Space, changes: Sequence[Change], *, compared: bool) -> list[Change]:
+    """The least harmful first, and one for each knob. With no figures to compare, `change` is empty."""
+    by_knob: dict[str, Change] = {}
+    for change in sorted(changes, key=lambda one: (one["maturity"] != "shipping", worst_loss(space, one))):
+        if change["feasible"]:
+            by_knob.setdefault(change["knob"], change if compared else {**change, "change": {}})
+    return list(by_knob.values())[:MOST_REMEDIES]
+
+
+def _quote(row: Row, design: Design) -> Quote | None:
+    price_usd, gap_usd = design["price_usd"], row["capex_adjustment_usd"]
+    if price_usd is None:
+        return None
+    return Quote(price_usd=price_usd, bill_of_materials_usd=price_usd - gap_usd, adjustment_usd=gap_usd)
+
+
+def _money_notes(space: Space, row: Row, design: Design, trace: Trace) -> Iterator[str]:
+    if (quote := _quote(row, design)) and (listed_usd := quote["bill_of_materials_usd"]) > 0:
+        gap_usd = quote["adjustment_usd"]
+        yield (
+            f"The quote is {money(quote['price_usd'])}, and our bill of materials for the same hardware is "
+            f"{money(listed_usd)}: the quote is {money(abs(gap_usd))} "
+            f"({relative(abs(gap_usd) / listed_usd)}) {'above' if gap_usd > 0 else 'below'} it."
+        )
+    if space.existing_gpus:
+        yield (
+            f"{space.existing_gpus:,} GPUs are owned already, so the new money is "
+            f"{money(row['purchase_usd'])} of the {money(row['capex_usd'])} that the whole is worth."
+        )
+    if (utilization := scalar(trace.machine.hw.site.utilization)) < 1:
+        yield _buy_or_rent(
+            row, utilization, scalar(trace.plant.rental_usd_per_s / trace.plant.usd_per_busy_s)
+        )
+
+
+def _buy_or_rent(row: Row, utilization: float, rent_ratio: float) -> str:
+    owned_usd, tie = row["usd_per_gpu_hour"], row["breakeven_utilization"]
+    run = ""
+    if row["rent_cost_usd"] is not None:
+        run = f", and the run {money(row['run_cost_usd'])} against {money(row['rent_cost_usd'])}"
+    return (
+        f"{'Rent' if rent_ratio < 1 else 'Buy'}: with work for {utilization:.0%} of the time, "
+        f"a GPU-hour costs {money(owned_usd)} owned against {money(owned_usd * rent_ratio)} rented{run}. "
+        + (f"Owning wins above {tie:.0%} use." if tie <= 1 else "Renting wins at any use.")
+    )
+
+
+def _use_notes(row: Row) -> Iterator[str]:
+    if idle := row["gpus"] - row["gpus_used"]:
+        yield (
+            f"{idle:,} of the {row['gpus']:,} GPUs ({relative(idle / row['gpus'])}) are idle "
+            "in the best plan. They are paid for, and serve as spares."
+        )
+    if row["offload_gb"]:
+        yield f"The fullest GPU keeps another {row['offload_gb']:,.0f} GB outside its own memory."
+
+
+def _network_notes(row: Row) -> Iterator[str]:
+    if row["scale_out"] == "none":
+        yield "No scale-out network is needed, and none is bought: the work stays within a scale-up domain."
+    elif row["gpus_used"] <= row["scale_up_domain"] and row["memory_pool"] != "rdma":
+        usd = sum(row[f"capex_{group}_usd"] for group in ("nics", "switches", "links"))
+        yield (
+            "No scale-out network is needed: the work stays within a scale-up domain. "
+            f'At our prices, scale_out = "none" saves {money(usd)}.'
+        )

@@ -1,0 +1,127 @@
+"""A run's designs grouped by the value of each knob."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from explorer.analysis.gaps import nearest
+from explorer.analysis.subject import Row
+from explorer.runs.pareto import Costs, costs_of, non_dominated
+from explorer.runs.run import Run
+from explorer.scoring.score import score
+from explorer.space.columns import split_quantile
+from explorer.space.knobs import KNOBS
+from explorer.space.schema import PLAN_KNOBS
+from explorer.space.space import Design, Space
+
+Item = TypeVar("Item")
+
+
+def spread_out(items: Sequence[Item], most: int) -> list[Item]:
+    """Both ends, and evenly between."""
+    return [
+        items[place] for place in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    ]
+
+
+def values_of(space: Space, knob: str) -> list[Any]:
+    """The axis's choices, and any others that options set."""
+    own = [option.knobs[knob] for option in space.options.values() if knob in option.knobs]
+    return list(dict.fromkeys([*space.axes[knob], *own]))
+
+
+def matching_values(space: Space, row: Row, knob: str) -> list[Any]:
+    """The choices of the knob that give this design; none where the knob makes no difference to it."""
+    values = values_of(space, knob)
+    if knob in ("option", "accelerator", "gpus"):
+        return [row[knob]]
+    if knob in PLAN_KNOBS:
+        chosen = json.loads(row["given"]).get(knob)
+        return [value for value in values if value in (chosen, row[knob])]
+    # A zero is what a knob was normalised to, and would hold the others there.
+    cluster = {name: row[name] for name in ("option", *KNOBS) if name not in PLAN_KNOBS and row[name]}
+    same = [value for value in values if space.resolve(cluster | {knob: value})[knob] == row[knob]]
+    if len(same) < len(values):
+        return same
+    return [value for value in values if value == row[knob] == 0]
+
+
+class Pool:
+    """The feasible designs that are the best of their kind. The run folder is only read."""
+
+    def __init__(self, run: Run, knobs: Sequence[str]) -> None:
+        self.space, self.knobs, self._run = run.space, knobs, run
+        self.extra: set[str] = set()  # the designs that are not in the run
+        self._columns = list(
+            dict.fromkeys(["design_id", *self.space.objectives, *knobs, "accelerator", "given"])
+        )
+        self._feasible = run.designs.filter(pl.col("feasible")).select(self._columns).collect()
+        self._rows: dict[str, dict[str, Any]] = {}
+        self._matches: dict[tuple[str, str], list[Any]] = {}
+
+    def costs(self, rows: Sequence[Row]) -> Costs:
+        frame = pl.DataFrame({name: [row[name] for row in rows] for name in self.space.objectives})
+        return costs_of(frame.to_arrow(), self.space.objectives)
+
+    def front_of(self, rows: Sequence[Row]) -> list[Row]:
+        """Best first on the first objective, with one of any designs that tie."""
+        if not rows:
+            return []
+        costs, firsts = np.unique(self.costs(rows), axis=0, return_index=True)
+        return [rows[place] for place in firsts[non_dominated(costs)]]
+
+    def best_rows(self, *by: str) -> list[Row]:
+        """The non-dominated designs of each group, ties included."""
+        groups = self._feasible.partition_by(by) if by else [self._feasible]
+        objectives = self.space.objectives
+        ids = [
+            design_id
+            for group in groups
+            for design_id in group["design_id"].filter(non_dominated(costs_of(group.to_arrow(), objectives)))
+        ]
+        return list(self.look_up(ids).values())
+
+    def matches(self, row: Row, knob: str) -> list[Any]:
+        if (key := (row["design_id"], knob)) not in self._matches:
+            self._matches[key] = matching_values(self.space, row, knob)
+        return self._matches[key]
+
+    def fronts(self, knob: str) -> dict[Any, list[Row]]:
+        """The best front with each value. For `gpus`, the values are the sizes as built."""
+        # What `native` and `auto` stand for depends on these.
+        also = ("given",) if knob in PLAN_KNOBS else ("accelerator",) if None in self.space.axes[knob] else ()
+        rows = self.best_rows(knob, *also)
+        values = sorted({row[knob] for row in rows}) if knob == "gpus" else values_of(self.space, knob)
+        return {v: self.front_of([row for row in rows if v in self.matches(row, knob)]) for v in values}
+
+    def look_up(self, ids: Iterable[str]) -> dict[str, Row]:
+        """The rows of those designs that have been scored, in the run or since."""
+        wanted = list(ids)
+        if missing := [design_id for design_id in wanted if design_id not in self._rows]:
+            found = self._run.designs.filter(pl.col("design_id").is_in(missing)).collect()
+            self._rows |= {row["design_id"]: row for row in found.iter_rows(named=True)}
+        return {design_id: self._rows[design_id] for design_id in wanted if design_id in self._rows}
+
+    def add(self, designs: Sequence[Design]) -> None:
+        """Score designs that the run has not. Only a robust goal needs all the draws."""
+        goals = (*self.space.objectives, *self.space.limits)
+        robust = any(split_quantile(name)[1] or name == "p_within_limits" for name in goals)
+        draws = self._run.draws if robust else 2
+        scored = pl.DataFrame(score(self.space, designs, draws=draws, seed=self._run.seed))
+        rows = {row["design_id"]: row for row in scored.iter_rows(named=True)}
+        self._rows |= rows
+        self.extra |= rows.keys()
+        self._feasible = pl.concat([self._feasible, scored.filter(pl.col("feasible")).select(self._columns)])
+
+    def closest(self, front: Sequence[Row], targets: Sequence[Row]) -> list[Row]:
+        """For each target, the design of the front that falls short of it by least."""
+        if not front or not targets:
+            return []
+        return [front[place] for place in nearest(self.costs(front), self.costs(targets))]
+
+    def references(self, fronts: Mapping[Any, Sequence[Row]], anchors: Sequence[Row]) -> list[Row]:
+        """Where a knob's values are compared: as near to the anchors as it makes any difference."""
+        return self.closest(self.front_of([row for front in fronts.values() for row in front]), anchors)

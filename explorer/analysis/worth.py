@@ -1,0 +1,202 @@
+"""What each knob is worth: the best front with each of its values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise, product
+from typing import Any, TypedDict
+
+import numpy as np
+
+from explorer.analysis.choices import open_word
+from explorer.analysis.filler import Filler
+from explorer.analysis.gaps import least_at_equal, relative_gaps
+from explorer.analysis.pool import Pool, spread_out
+from explorer.analysis.subject import NEGLIGIBLE, Named, Row, cost_sign, named
+from explorer.analysis.wording import listed, relative, setting
+from explorer.errors import InputError, suggest
+from explorer.runs.pareto import Costs
+from explorer.runs.run import Run
+from explorer.space.knobs import KNOBS
+
+EFFORT = 1500
+MOST_OF_A_SIZE = 16
+SLIGHT = 0.01
+MOST_POINTS = 40  # of a front, as reported and as compared against
+
+
+class Point(Named):
+    in_run: bool  # false for a design that was scored only for this comparison
+    values: dict[str, float]  # of each objective
+
+
+class ValueWorth(TypedDict):
+    """Gaps are relative, and medians over places along the front. `gpus` has none."""
+
+    value: Any
+    on_front: int  # designs of the overall front that have this value
+    worse_by: dict[str, float | None]  # on each objective, while no worse on the others; None if it never is
+    nearest: dict[str, float]  # change in each objective from a front design to the nearest with this value
+    summary: str
+    front: list[Point]  # empty where no design with this value is feasible
+
+
+class KnobWorth(TypedDict):
+    knob: str
+    no_effect: int  # designs of the overall front to which the knob makes no difference
+    summary: str
+    values: list[ValueWorth]
+
+
+class Worth(TypedDict):
+    objectives: dict[str, str]
+    front_designs: int  # on the overall front, with the extra designs
+    extra_designs: int
+    extra_on_front: int  # above zero, the sweep had not found the whole front
+    knobs: list[KnobWorth]
+
+
+def worth(run: Run, knob: str | None = None, effort: int = EFFORT) -> Worth:
+    """For one knob, or all that the run varied. `effort` bounds the extra designs that are scored."""
+    if effort < 0:
+        raise InputError(f"effort is {effort}, but must not be negative")
+    pool = Pool(run, list(run.space.axes) if knob is None else [_varied(run, knob)])
+    if effort and not run.meta.get("search", {}).get("exact"):
+        anchors = Filler(pool, effort).fill_in()
+    else:
+        anchors = spread_out(pool.front_of(pool.best_rows()), MOST_POINTS)
+    front = pool.best_rows()
+    return Worth(
+        objectives=dict(run.space.objectives),
+        front_designs=len(front),
+        extra_designs=len(pool.extra),
+        extra_on_front=sum(row["design_id"] in pool.extra for row in front),
+        knobs=[_knob_worth(pool, name, front, anchors) for name in pool.knobs],
+    )
+
+
+def _varied(run: Run, knob: str) -> str:
+    name, axes = knob.removeprefix("cluster.").removeprefix("plan."), run.space.axes
+    if name in axes:
+        return name
+    if not axes:
+        raise InputError(f"{run.path} varied no knob; give {knob!r} a list of values, and sweep again")
+    remedy = "give it a list of values and sweep again, or choose from " + ", ".join(axes)
+    raise InputError(f"{run.path} did not vary {knob!r}; {remedy if name in KNOBS else suggest(name, axes)}")
+
+
+def _knob_worth(pool: Pool, knob: str, overall: Sequence[Row], anchors: Sequence[Row]) -> KnobWorth:
+    fronts = pool.fronts(knob)
+    # A size is a place along the front, and not a rival of the other sizes.
+    references = [] if knob == "gpus" else pool.references(fronts, anchors)
+    worse_by = _worse_by(pool, fronts, references)
+    matches = [pool.matches(row, knob) for row in overall]
+    values = []
+    for value, front in fronts.items():
+        one = ValueWorth(
+            value=open_word(knob) if value is None else value,
+            on_front=sum(value in match for match in matches),
+            worse_by=worse_by.get(value, dict.fromkeys(pool.space.objectives)),
+            nearest=_nearest(pool, front, references),
+            summary="",
+            front=[_point(pool, row) for row in spread_out(front, MOST_POINTS)],
+        )
+        one["summary"] = _value_summary(one, len(overall))
+        values.append(one)
+    no_effect = sum(not match for match in matches)
+    summary = _knob_summary(values, no_effect, len(overall))
+    return KnobWorth(knob=knob, no_effect=no_effect, summary=summary, values=values)
+
+
+def _point(pool: Pool, row: Row) -> Point:
+    values = {name: row[name] for name in pool.space.objectives}
+    return Point(**named(pool.space, row), in_run=row["design_id"] not in pool.extra, values=values)
+
+
+def _segments(pool: Pool, front: Sequence[Row]) -> tuple[Costs, Costs]:
+    """Sizes come in steps. Without those between, a value that is 1% dearer would seem a step slower."""
+    pairs = [(place, place) for place in range(len(front))]
+    by_size: dict[tuple[str, int], list[int]] = {}
+    for place, row in enumerate(front):
+        by_size.setdefault((row["accelerator"], row["gpus"]), []).append(place)
+    for smaller, larger in pairwise(sorted(by_size)):
+        if smaller[0] == larger[0]:
+            pairs += product(*(spread_out(by_size[size], MOST_OF_A_SIZE) for size in (smaller, larger)))
+    costs, (starts, ends) = pool.costs(front), np.array(pairs).T
+    return costs[starts], costs[ends]
+
+
+def _worse_by(
+    pool: Pool, fronts: Mapping[Any, Sequence[Row]], references: Sequence[Row]
+) -> dict[Any, dict[str, float | None]]:
+    if not references:
+        return {}
+    targets = pool.costs(references)
+    least = {value: least_at_equal(*_segments(pool, rows), targets) for value, rows in fronts.items() if rows}
+    best = np.min(list(least.values()), axis=0)
+
+    def typical(costs: Costs, base: Costs) -> float | None:
+        reached = np.isfinite(costs)
+        return float(np.median(relative_gaps(costs[reached], base[reached]))) if reached.any() else None
+
+    return {
+        value: dict(zip(pool.space.objectives, map(typical, costs.T, best.T), strict=True))
+        for value, costs in least.items()
+    }
+
+
+def _nearest(pool: Pool, front: Sequence[Row], references: Sequence[Row]) -> dict[str, float]:
+    """From the reference that is matched neither best nor worst, so that the pair is a real one."""
+    if not front or not references:
+        return {}
+    gaps = relative_gaps(pool.costs(pool.closest(front, references)), pool.costs(references))
+    middle = gaps[np.argsort(gaps.max(axis=1))[(len(gaps) - 1) // 2]].tolist()
+    return {
+        name: cost_sign(pool.space, name) * gap
+        for name, gap in zip(pool.space.objectives, middle, strict=True)
+    }
+
+
+def _shortfall(one: ValueWorth) -> float:
+    """One figure to rank values by."""
+    gaps = [gap for gap in one["worse_by"].values() if gap is not None]
+    return min(gaps) if gaps else max(map(abs, one["nearest"].values()))
+
+
+def _value_summary(one: ValueWorth, front_designs: int) -> str:
+    if not one["front"]:
+        return "No feasible design in which it makes a difference was found."
+    count = one["on_front"]
+    place = f"In {count:,} of the front's {front_designs:,} designs" if count else "Never on the front"
+    if not one["nearest"]:
+        return f"{place}."
+    gaps = {name: gap for name, gap in one["worse_by"].items() if gap is not None}
+    if not gaps:
+        changes = [f"{relative(gap, signed=True)} {name}" for name, gap in one["nearest"].items()]
+        return f"{place}; the nearest design with it typically has {listed(changes)}."
+    worse = [f"{relative(gap)} worse on {name}" for name, gap in gaps.items() if gap >= NEGLIGIBLE]
+    if not worse:
+        return f"{place}; typically as good as any other value."
+    equal = ", at equal other objectives" if len(one["worse_by"]) > 1 else ""
+    return f"{place}; typically {listed(worse, 'or')}{equal}."
+
+
+def _knob_summary(values: Sequence[ValueWorth], no_effect: int, front_designs: int) -> str:
+    if not front_designs:
+        return "No design is feasible."
+    used = [setting(one["value"]) for one in values if one["on_front"]]
+    words = [*_verdict(values), f"The front uses {'only ' * (len(used) == 1)}{listed(used)}." * bool(used)]
+    if no_effect:
+        words.append(f"It makes no difference to {no_effect:,} of the front's {front_designs:,} designs.")
+    return " ".join(filter(None, words))
+
+
+def _verdict(values: Sequence[ValueWorth]) -> Iterator[str]:
+    ranked = sorted((one for one in values if one["nearest"]), key=_shortfall)
+    close = [setting(one["value"]) for one in ranked if _shortfall(one) < _shortfall(ranked[0]) + SLIGHT]
+    if len(ranked) > 1 and len(close) == len(ranked):
+        yield f"The choice is typically worth under {SLIGHT:.0%}."
+    elif len(ranked) > 1:
+        following = ranked[len(close)]
+        yield (
+            f"Typically best: {listed(close, 'or')}; next is {setting(following['value'])}, "
+            f"{relative(_shortfall(following))} behind."
+        )
