@@ -64,19 +64,19 @@ def _cooling(design: Design, gpu: Entry, cooling: Entry) -> Iterator[Refusal]:
     servers = max(gpu["rack_servers"], 1)
     least_kw = servers * gpu["system_power_kw"] * gpu["gpus_per_server"] / gpu["system_gpus"]
     unit = f"a rack of {servers * gpu['gpus_per_server']} GPUs" if servers > 1 else "one server"
-    if least_kw > design["rack_kw"]:
-        yield Refusal(
-            "rack_kw",
-            least_kw / design["rack_kw"] - 1,
-            f"{unit} of {gpu.name} draws {least_kw:,.0f} kW, but a rack with {cooling.name} cooling holds "
-            f"{design['rack_kw']:,g} kW; raise rack_kw, or take denser cooling or another accelerator",
-        )
     if gpu["tdp_w"] > cooling["max_chip_w"]:
         yield Refusal(
             "cooling",
             gpu["tdp_w"] / cooling["max_chip_w"] - 1,
             f"{gpu.name} draws {gpu['tdp_w']:,g} W, and {cooling.name} cooling takes at most "
             f"{cooling['max_chip_w']:,g} W from a chip; take cold-plate cooling",
+        )
+    if least_kw > design["rack_kw"]:
+        yield Refusal(
+            "rack_kw",
+            least_kw / design["rack_kw"] - 1,
+            f"{unit} of {gpu.name} draws {least_kw:,.0f} kW, but a rack with {cooling.name} cooling holds "
+            f"{design['rack_kw']:,g} kW; raise rack_kw, or take denser cooling or another accelerator",
         )
     if design["rack_kw"] > cooling["max_rack_kw"]:
         yield Refusal(

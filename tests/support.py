@@ -1,0 +1,49 @@
+"""What tests of several packages share."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+import explorer
+from explorer.scoring.figures import Figures
+from explorer.scoring.machine import machine_of
+
+ROOT = Path(__file__).parents[1]
+SPACES = ROOT / "search_spaces"
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+LLAMA = {"model": "llama3-70b", "tokens": "1T", "seq_len": 8192, "global_batch": 1024}
+SMALL = {"model": "llama3-8b", "tokens": "100B", "seq_len": 4096, "global_batch": 512}
+DEEPSEEK = {"model": "deepseek-v3", "tokens": "1T", "seq_len": 4096, "global_batch": 8192}
+
+
+def shared_table(name):
+    path = SHARED_DATA / name
+    if not path.exists():
+        pytest.skip(f"the published measurements ({name}) are not beside this checkout")
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def space_of(workload=LLAMA, plan=None, sections=None, **cluster):
+    cluster = {"accelerator": "h100-sxm", "gpus": 256} | cluster
+    return explorer.load_space(
+        {"workload": workload, "cluster": cluster, "plan": plan or {}, **(sections or {})}
+    )
+
+
+def row_of(workload=LLAMA, plan=None, sections=None, *, draws=4, **cluster):
+    """The result row of one design: 256 H100s, but for what is given."""
+    return explorer.evaluate(space_of(workload, plan, sections, **cluster), draws=draws)
+
+
+def machine_for(sections=None, **cluster):
+    space = space_of(sections=sections, **cluster)
+    return machine_of(Figures(space.catalog), [space.only_design()])
+
+
+def plan_in(row):
+    """A row's solved plan, to hold it fixed on another design."""
+    knobs = "precision tp cp pp vpp ep expert_tp micro_batch zero_stage recompute offload"
+    return {knob: row[knob] for knob in knobs.split()}
