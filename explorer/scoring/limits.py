@@ -19,6 +19,9 @@ _REMEDIES = {
     ("max", "racks"): "take fewer GPUs or denser racks",
     ("max", "days_to_train"): _FASTER,
     ("max", "days_to_result"): "take more GPUs, or a part that is delivered sooner",
+    ("max", "ttft_ms"): "take faster GPUs or a larger domain, reuse prefixes, or lower a given concurrency",
+    ("max", "tpot_ms"): "take faster memory, a narrower precision or speculative decoding, or lower a given "
+    "concurrency",
     ("min", "tokens_per_s"): _FASTER,
     ("min", "output_tokens_per_s"): _FASTER,
 }

@@ -25,9 +25,12 @@ class Spread(NamedTuple):
 def evidence_of(catalog: Catalog, row: Design, family: str) -> str:
     """`family` is an entry of kind `error`, such as "dense"."""
     covered = catalog.entries("evidence").get(row["accelerator"])
-    if covered is None:
+    alike = ("serving",) if family == "serving" else ("dense", "moe")
+    if covered is None or not any(covered.get(f"{one}_gpus", 0) for one in alike):
         return "datasheet"
-    within = row["gpus_used"] <= covered.get(f"{family}_gpus", 0) and not what_if_knobs(catalog, row)
+    # Replicas work apart, so only the size of one needs to have been measured.
+    gpus = row.get("replica_gpus") or row["gpus_used"]
+    within = gpus <= covered.get(f"{family}_gpus", 0) and not what_if_knobs(catalog, row)
     return "measured" if within else "extrapolated"
 
 

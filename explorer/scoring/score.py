@@ -15,6 +15,7 @@ from explorer.scoring.machine import Machine, machine_of
 from explorer.scoring.maturity import maturities
 from explorer.scoring.model_error import evidence_of
 from explorer.scoring.plant import Plant, dataset_bytes, plant_of
+from explorer.scoring.serving.scorer import ServingScorer
 from explorer.scoring.training.scorer import TrainingScorer
 from explorer.space.bounds import check_bound
 from explorer.space.columns import QUANTILES, split_quantile
@@ -63,7 +64,8 @@ class Scorer:
     def __init__(self, space: Space) -> None:
         self.space = space
         self.nominal = Figures(space.catalog)
-        self.kind: KindScorer = TrainingScorer(space, self.nominal)
+        kind = ServingScorer if space.workload.kind == "serving" else TrainingScorer
+        self.kind: KindScorer = kind(space, self.nominal)
         self._drawn: dict[tuple[int, int], Figures] = {}
 
     def drawn(self, draws: int, seed: int) -> Figures:

@@ -1,0 +1,1 @@
+"""A steady-state model of serving under continuous batching."""

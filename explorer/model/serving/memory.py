@@ -1,0 +1,93 @@
+"""What one GPU of a replica holds: weights, working buffers and the KV cache."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model import transformer as tf
+from explorer.model.arrays import Array, count_up
+from explorer.model.serving.records import Plan, Stack, Traffic
+from explorer.model.training.memory import usable_bytes
+from explorer.model.training.weights import attention_weights, moe_share, plain_mlp_width
+
+WIDE_BYTES = 2.0  # the embedding, the head, routers and activations
+FP4_SCALE_BYTES = 1 / 16  # a one-byte scale for each block of 16 weights
+HIDDEN_BUFFERS = 8  # copies of the hidden state that a step keeps at once
+
+
+class Memory(NamedTuple):
+    """Bytes on the fullest GPU."""
+
+    weights: Array
+    working: Array
+    kv_room: Array  # negative where the rest does not fit
+
+
+def stored_bytes(element_bytes: Array) -> Array:
+    return element_bytes + (element_bytes < 1) * FP4_SCALE_BYTES
+
+
+def attention_element_bytes(stack: Stack) -> Array:
+    """Four-bit checkpoints of a mixture of experts leave attention, a small part of them, in 16 bits."""
+    narrow = stack.settings.weight_bytes
+    return np.where((narrow < 1) & (stack.shape.experts > 0), WIDE_BYTES, narrow)
+
+
+def stage_layers(shape: tf.Shape, plan: Plan) -> Array:
+    return count_up(shape.layers / plan.pp)
+
+
+def local_experts(shape: tf.Shape, plan: Plan) -> Array:
+    """Where `ep` does not divide the experts, the free places hold copies."""
+    return count_up(shape.experts / plan.ep)
+
+
+def cached_tokens(shape: tf.Shape, context: Array) -> Array:
+    """Keys that a sequence keeps, and that its next token reads, as a mean over layers."""
+    sliding_share = (shape.sliding_window > 0) * shape.sliding_layers / shape.layers
+    return context - sliding_share * np.maximum(context - shape.sliding_window, 0)
+
+
+def kv_bytes(stack: Stack, plan: Plan, context: Array) -> Array:
+    """One sequence, on each GPU that holds a part of it. A head is never split, nor is a latent vector."""
+    shape = stack.shape
+    grouped = count_up(shape.kv_heads / plan.tp) * (tf.qk_dim(shape) + tf.v_dim(shape))
+    width = np.where(shape.kv_lora_rank > 0, shape.kv_lora_rank + shape.qk_rope_dim, grouped)
+    element_bytes = stored_bytes(stack.settings.kv_bytes)
+    return stage_layers(shape, plan) * width * element_bytes * cached_tokens(shape, context)
+
+
+def memory(stack: Stack, plan: Plan) -> Memory:
+    shape, sparse = stack.shape, moe_share(stack.shape)
+    expert_width = sparse * local_experts(shape, plan) * shape.expert_ffn_hidden / plan.expert_tp
+    mlp = tf.mlp_parameters(shape, plain_mlp_width(shape) / plan.tp + expert_width)
+    wide = sparse * shape.hidden * shape.experts + 2 * shape.hidden + shape.other_parameters / shape.layers
+    layer_bytes = (
+        attention_weights(shape, plan.tp) * stored_bytes(attention_element_bytes(stack))
+        + mlp * stored_bytes(stack.settings.weight_bytes)
+        + wide * WIDE_BYTES
+    )
+    tables = np.where(shape.tied_embeddings | (plan.pp > 1), 1, 2)
+    weights = (stage_layers(shape, plan) + stack.settings.speculative) * layer_bytes
+    weights = weights + tables * WIDE_BYTES * tf.embedding_parameters(shape) / plan.tp
+    buffers = HIDDEN_BUFFERS + 2 * shape.experts_per_token / plan.tp
+    working = stack.engine.chunk_tokens * buffers * shape.hidden * WIDE_BYTES
+    return Memory(
+        weights, working, stack.engine.kv_share * (usable_bytes(stack.hbm_bytes) - weights - working)
+    )
+
+
+def request_bytes(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
+    """What the engine sets aside for a running request, on each GPU of its attention group."""
+    reserved = traffic.input_tokens + stack.engine.reserved_output_share * traffic.output_tokens
+    return kv_bytes(stack, plan, reserved)
+
+
+def least_kv_bytes(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
+    """A plan fits if its KV room holds this: one request at its full length."""
+    return kv_bytes(stack, plan, traffic.input_tokens + traffic.output_tokens)
+
+
+def kv_capacity(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
+    """Requests whose KV cache one replica holds."""
+    return plan.attention_dp * memory(stack, plan).kv_room / request_bytes(stack, plan, traffic)

@@ -1,0 +1,55 @@
+"""Separate pools for prefill and decode, joined by a transfer of each prompt's KV cache."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import Array
+from explorer.model.serving.records import Plan, Stack, Traffic
+from explorer.model.serving.replica import MOST_LOAD, Prefiller, Service, queue_wait, transfer_s
+
+
+class Pools(NamedTuple):
+    prefill: Plan
+    prefill_replicas: Array
+    decode: Plan
+    decode_replicas: Array
+    in_domain: Array  # every domain has both pools, so transfers stay on the scale-up fabric
+
+    @property
+    def gpus(self) -> Array:
+        return self.prefill_replicas * self.prefill.gpus + self.decode_replicas * self.decode.gpus
+
+
+class Split(NamedTuple):
+    service: Service  # of the whole cluster
+    transfer_s: Array
+    link_load: Array
+
+
+def split(
+    stack: Stack,
+    traffic: Traffic,
+    pools: Pools,
+    front: Prefiller,
+    back: Service,
+    most_load: float = MOST_LOAD,
+) -> Split:
+    """The slowest of prefill, transfer and decode sets the rate. The first two are held to `most_load`."""
+    send_s, take_s = (
+        transfer_s(stack, plan, traffic, pools.in_domain) for plan in (pools.prefill, pools.decode)
+    )
+    senders = pools.prefill_replicas * pools.prefill.attention_dp
+    transfers_s = np.minimum(senders / send_s, pools.decode_replicas * pools.decode.attention_dp / take_s)
+    prefills_s = pools.prefill_replicas * front.requests_s
+    requests_s = np.minimum(
+        pools.decode_replicas * back.requests_s, most_load * np.minimum(prefills_s, transfers_s)
+    )
+    load, link_load, move_s = requests_s / prefills_s, requests_s / transfers_s, np.maximum(send_s, take_s)
+    # Steps fill up as the load grows. A prompt waits for the one under way, and for those ahead of it.
+    prompt_s = front.alone_s + load * (front.crowded_s - front.alone_s)
+    turn_s = np.maximum(prompt_s, front.fetch_s)
+    wait_s = turn_s * np.maximum(load / 2, queue_wait(load, np.maximum(front.prompts, 1)))
+    ttft_s = stack.engine.request_s + front.fetch_s + wait_s + prompt_s
+    ttft_s = ttft_s + move_s * (1 + queue_wait(link_load)) + back.ttft_s + back.tpot_s
+    return Split(Service(requests_s, ttft_s, back.tpot_s, back.decoding), move_s, link_load)

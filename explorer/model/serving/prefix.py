@@ -1,0 +1,66 @@
+"""Reusable prefixes: which tiers hold them, how often a request finds its own, and what fetching it costs."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model import transformer as tf
+from explorer.model.arrays import TINY, Array, count_up
+from explorer.model.serving.memory import kv_bytes
+from explorer.model.serving.records import Plan, Stack, Traffic
+from explorer.model.serving.step import Batch, step
+from explorer.model.tiers import Tier
+
+
+class Reuse(NamedTuple):
+    hit_rate: Array = 0.0  # of the reusable prefixes
+    fetch_s: Array = 0.0  # a mean over all requests
+
+
+class Prompt(NamedTuple):
+    """What is left to compute of the mean prompt, cut into chunks."""
+
+    chunks: Array
+    chunk_tokens: Array
+    keys: Array  # that one of its tokens attends to
+
+    def batch(self, chunks: Array) -> Batch:
+        return Batch(chunks=chunks, chunk_tokens=self.chunk_tokens, chunk_keys=self.keys)
+
+
+def prompt_of(stack: Stack, traffic: Traffic, hit_rate: Array = 0.0) -> Prompt:
+    """New tokens still attend to a prefix that was found, and the last token is always computed."""
+    whole, prefix = traffic.input_tokens, np.minimum(traffic.prefix_tokens, traffic.input_tokens - 1)
+    tokens = whole - hit_rate * prefix
+    scores = whole * tf.attended_tokens(stack.shape, whole)
+    scores = scores - hit_rate * prefix * tf.attended_tokens(stack.shape, np.maximum(prefix, 1))
+    chunks = np.maximum(tokens / stack.engine.chunk_tokens, 1)
+    return Prompt(chunks, tokens / chunks, scores / tokens)
+
+
+def full_chunks(stack: Stack, plan: Plan, prompt: Prompt) -> Array:
+    """Chunks that fill the token budget of every attention group in every stage."""
+    return plan.attention_dp * plan.pp * stack.engine.chunk_tokens / prompt.chunk_tokens
+
+
+def reuse(stack: Stack, plan: Plan, traffic: Traffic, *, gpus: Array, tiers: Iterable[Tier]) -> Reuse:
+    """Prefixes fill the tiers of `gpus` GPUs in order, and skip one that is slower than computing them again.
+
+    All prefixes are equally popular, and a router sends each request to where its prefix is.
+    """
+    if not np.any(traffic.prefix_tokens > 0):
+        return Reuse()
+    length = np.maximum(traffic.prefix_tokens, 1)
+    prompt = prompt_of(stack, Traffic(length, 0.0))
+    chunks = full_chunks(stack, plan, prompt)
+    recompute_s = step(stack, plan, prompt.batch(chunks)).total * prompt.chunks * plan.attention_dp / chunks
+    prefix_bytes = kv_bytes(stack, plan, length)
+    prefixes = count_up(np.maximum(traffic.working_set_tokens / length, 1))
+    share_per_byte = gpus / (plan.tp * plan.pp) / (prefixes * prefix_bytes)
+    hit_rate, fetch_s = 0.0, 0.0
+    for tier in tiers:
+        load_s = prefix_bytes / np.maximum(tier.bytes_s, TINY)
+        share = np.minimum(tier.capacity_bytes * share_per_byte, 1 - hit_rate) * (load_s < recompute_s)
+        hit_rate, fetch_s = hit_rate + share, fetch_s + share * load_s
+    return Reuse(hit_rate, fetch_s)

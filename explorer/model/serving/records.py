@@ -1,0 +1,93 @@
+"""What the serving model is given, in base units."""
+
+from typing import NamedTuple
+
+from explorer.model.arrays import Array
+from explorer.model.hardware import Accelerator
+from explorer.model.network.rates import Network
+from explorer.model.transformer import Shape
+
+
+class Engine(NamedTuple):
+    """An entry of the catalogue's kind `engine`, which says what the fields mean."""
+
+    gemm_efficiency: Array
+    fp4_efficiency: Array
+    expert_efficiency: Array
+    attention_efficiency: Array
+    narrow_attention_gain: Array
+    weight_efficiency: Array
+    kv_efficiency: Array
+    serial_share: Array
+    elementwise_passes: Array
+    routing_passes: Array
+    routing_diversity: Array
+    routing_skew: Array
+    layer_s: Array
+    moe_layer_s: Array
+    latent_layer_s: Array
+    step_s: Array
+    sequence_s: Array
+    prefill_layer_s: Array
+    request_s: Array
+    collective_latency: Array
+    ep_overlap_share: Array
+    pipeline_efficiency: Array
+    transfer_efficiency: Array
+    kv_share: Array
+    reserved_output_share: Array
+    chunk_tokens: Array
+    max_batch: Array
+    draft_tokens: Array
+    draft_acceptance: Array
+
+
+class Settings(NamedTuple):
+    """The user's choices, which are never solved."""
+
+    weight_bytes: Array
+    integer: Array
+    kv_bytes: Array
+    speculative: Array
+
+
+class Stack(NamedTuple):
+    """A model, on an engine, on a machine: all that a plan is weighed against."""
+
+    shape: Shape
+    settings: Settings
+    engine: Engine
+    gpu: Accelerator
+    net: Network
+    hbm_bytes: Array
+    domain: Array
+
+
+class Traffic(NamedTuple):
+    """The mean request."""
+
+    input_tokens: Array
+    output_tokens: Array
+    prefix_tokens: Array = 0.0  # of the input, those that can be reused
+    working_set_tokens: Array = 0.0
+
+
+class Plan(NamedTuple):
+    """One replica. In a stage, attention runs on `attention_dp` groups of `tp` GPUs; experts, on them all."""
+
+    tp: Array
+    attention_dp: Array
+    pp: Array
+    ep: Array
+
+    @property
+    def stage_gpus(self) -> Array:
+        return self.tp * self.attention_dp
+
+    @property
+    def expert_tp(self) -> Array:
+        return self.stage_gpus / self.ep
+
+    @property
+    def gpus(self) -> Array:
+        return self.stage_gpus * self.pp

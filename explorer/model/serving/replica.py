@@ -1,0 +1,133 @@
+"""One replica at steady load: doing both phases, only prefill, only decode, or one fixed batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import TINY, Array
+from explorer.model.serving.memory import kv_bytes, kv_capacity
+from explorer.model.serving.prefix import Prompt, Reuse, full_chunks, prompt_of
+from explorer.model.serving.records import Plan, Stack, Traffic
+from explorer.model.serving.step import Batch, Step, step, tokens_per_step
+
+MOST_LOAD = 0.9  # of a queue with random arrivals: past it, waits grow without bound
+
+
+class Service(NamedTuple):
+    """Means at steady load."""
+
+    requests_s: Array
+    ttft_s: Array
+    tpot_s: Array
+    decoding: Step  # the part of tpot_s that is not other requests' prefill
+
+
+class Prefiller(NamedTuple):
+    """A replica that only does prefill."""
+
+    requests_s: Array  # flat out
+    alone_s: Array  # a prompt that meets no other
+    crowded_s: Array  # a prompt in full steps
+    prompts: Array  # that it then works on at once
+    fetch_s: Array  # of a prefix
+
+
+def queue_wait(load: Array, servers: Array = 1.0) -> Array:
+    """Mean wait in service times, for random arrivals and equal services; exact for one server (M/D/1)."""
+    load = np.minimum(load, MOST_LOAD)
+    return load ** (np.sqrt(2 * (servers + 1)) - 1) / (2 * servers * (1 - load))
+
+
+def most_running(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
+    """Requests that the KV cache and the engine admit at once."""
+    return np.minimum(kv_capacity(stack, plan, traffic), stack.engine.max_batch * plan.attention_dp * plan.pp)
+
+
+def _mean_context(traffic: Traffic) -> Array:
+    return traffic.input_tokens + traffic.output_tokens / 2
+
+
+def _per_token(stack: Stack, one: Step) -> Step:
+    tokens = tokens_per_step(stack)
+    return Step(*(part / tokens for part in one))
+
+
+def _mixed_share(running: Array, prefill_share: Array, gathered: Array) -> Array:
+    """Share of the steps that carry a prompt, if the scheduler holds prompts back for `gathered` chunks."""
+    at_random = 1 - (1 - prefill_share) ** running
+    return np.minimum(at_random, prefill_share * running / np.minimum(gathered, running))
+
+
+def aggregated(
+    stack: Stack, plan: Plan, traffic: Traffic, concurrency: Array, found: Reuse, *, backlog: Array = False
+) -> Service:
+    """A closed loop of `concurrency` requests, whose prompts ride along with the others' decoding.
+
+    With a `backlog`, all requests are there from the start, so prompts go in full steps.
+    """
+    prompt = prompt_of(stack, traffic, found.hit_rate)
+    decode_steps = traffic.output_tokens / tokens_per_step(stack)
+    steps, full = prompt.chunks + decode_steps, full_chunks(stack, plan, prompt)
+    prefill_share = prompt.chunks / steps
+    running = np.minimum(concurrency, np.minimum(most_running(stack, plan, traffic), full / prefill_share))
+    running = np.maximum(running, 1)
+    mixed_share = _mixed_share(running, prefill_share, np.where(backlog, full, 1))
+    chunks, context = running * prefill_share / mixed_share, _mean_context(traffic)
+    plain = step(stack, plan, Batch(running, context))
+    mixed = prompt.batch(chunks)._replace(
+        sequences=np.maximum(running - chunks, 0), context=context, ragged=np.where(backlog, 0.0, 1.0)
+    )
+    plain_s = plain.total
+    mixed_s = np.maximum(step(stack, plan, mixed).total, plain_s)
+    cycle_s = steps * (plain_s + mixed_share * (mixed_s - plain_s))
+    decode_s = cycle_s - prompt.chunks * mixed_s
+
+    # A prefix is fetched while the replica works for others: it costs throughput once its path is full.
+    fetches_s = plan.attention_dp / np.maximum(found.fetch_s, TINY)
+    fetch_s = found.fetch_s * (1 + queue_wait((running - 1) / cycle_s / fetches_s))
+    # A new request waits for the step under way, which is more likely a long one.
+    others_s = mixed_share * (1 - 1 / running) * mixed_s
+    under_way_s = plain_s + others_s / (plain_s + others_s) * (mixed_s - plain_s)
+    wait_s = stack.engine.request_s + fetch_s + under_way_s * (1 - 1 / running)
+    requests_s = np.minimum(np.minimum(concurrency / (cycle_s + wait_s), running / cycle_s), fetches_s)
+    ttft_s = concurrency / requests_s - decode_s
+    return Service(requests_s, ttft_s, decode_s / traffic.output_tokens, _per_token(stack, plain))
+
+
+def decoder(stack: Stack, plan: Plan, traffic: Traffic, concurrency: Array) -> Service:
+    """A replica that is handed prefilled requests. Its `ttft_s` is their wait for a place in the batch."""
+    running = np.maximum(np.minimum(concurrency, most_running(stack, plan, traffic)), 1)
+    parts = _per_token(stack, step(stack, plan, Batch(running, _mean_context(traffic))))
+    tpot_s = parts.total
+    requests_s = running / (traffic.output_tokens * tpot_s)
+    return Service(requests_s, np.maximum(concurrency - running, 0) / requests_s, tpot_s, parts)
+
+
+def prefiller(stack: Stack, plan: Plan, traffic: Traffic, found: Reuse) -> Prefiller:
+    prompt = prompt_of(stack, traffic, found.hit_rate)
+    places = np.maximum(kv_capacity(stack, plan, traffic._replace(output_tokens=0.0)), 1)
+    chunks = np.minimum(full_chunks(stack, plan, prompt), places)
+    alone_s, crowded_s = (_prompt_s(stack, plan, prompt, count) for count in (1.0, chunks))
+    fetches_s = plan.attention_dp / np.maximum(found.fetch_s, TINY)
+    return Prefiller(np.minimum(chunks / crowded_s, fetches_s), alone_s, crowded_s, chunks, found.fetch_s)
+
+
+def _prompt_s(stack: Stack, plan: Plan, prompt: Prompt, chunks: Array) -> Array:
+    return prompt.chunks * step(stack, plan, prompt.batch(chunks)).total
+
+
+def static_batch(stack: Stack, plan: Plan, traffic: Traffic, size: Array) -> Service:
+    """One batch that starts and ends together; in several waves if the KV cache cannot hold it."""
+    running = np.maximum(np.minimum(size, most_running(stack, plan, traffic)), 1)
+    prompt = prompt_of(stack, traffic)
+    chunks = np.minimum(running, full_chunks(stack, plan, prompt))
+    prefill_s = _prompt_s(stack, plan, prompt, chunks) * running / chunks
+    parts = _per_token(stack, step(stack, plan, Batch(running, _mean_context(traffic), pipelined=False)))
+    wave_s = prefill_s + traffic.output_tokens * parts.total
+    return Service(running / wave_s, prefill_s + (size / running - 1) / 2 * wave_s, parts.total, parts)
+
+
+def transfer_s(stack: Stack, plan: Plan, traffic: Traffic, in_domain: Array) -> Array:
+    """One prompt's KV cache, through the links of the attention group that sends or takes it."""
+    bytes_s = np.where(in_domain, stack.net.up_bytes_s, stack.net.out_bytes_s)
+    return kv_bytes(stack, plan, traffic.input_tokens) / (bytes_s * stack.engine.transfer_efficiency)

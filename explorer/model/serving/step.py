@@ -1,0 +1,218 @@
+"""The time of one forward pass of a replica, over running sequences and chunks of new prompts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model import transformer as tf
+from explorer.model.arrays import TINY, Array, choose
+from explorer.model.network.collectives import all_reduce_s, all_to_all_s, place, send_s
+from explorer.model.network.rates import Network
+from explorer.model.precision import matmul_flop_s
+from explorer.model.serving import memory as held
+from explorer.model.serving.memory import WIDE_BYTES
+from explorer.model.serving.records import Plan, Stack
+from explorer.model.training.weights import attention_weights, moe_share, plain_mlp_width
+from explorer.model.training.work import expected_maximum
+
+
+class Batch(NamedTuple):
+    """All that a replica works on at once."""
+
+    sequences: Array = 0.0  # that are decoding
+    context: Array = 0.0  # their mean length
+    chunks: Array = 0.0  # of prompts
+    chunk_tokens: Array = 0.0
+    chunk_keys: Array = 0.0  # that a token of a chunk attends to
+    ragged: Array = 0.0  # 1 if chunks arrive at random, 0 if they are dealt out evenly
+    pipelined: Array = True  # whether it is cut into a micro-batch for each stage
+
+
+class Step(NamedTuple):
+    """Seconds until every sequence has its next token."""
+
+    matmul: Array  # projections, the plain MLP, the head and element-wise work
+    experts: Array
+    attention: Array
+    tp: Array
+    ep: Array
+    pp: Array
+    overhead: Array
+
+    @property
+    def total(self) -> Array:
+        return self.matmul + self.experts + self.attention + self.tp + self.ep + self.pp + self.overhead
+
+
+class _Tokens(NamedTuple):
+    """The fullest micro-batch, and in it the fullest attention group."""
+
+    stage: Array
+    stage_prompt: Array
+    group: Array
+    group_sequences: Array
+    group_chunks: Array
+
+
+def drafts(stack: Stack) -> Array:
+    return stack.settings.speculative * stack.engine.draft_tokens
+
+
+def tokens_per_step(stack: Stack) -> Array:
+    """A draft counts only if those before it were accepted."""
+    accepted = stack.engine.draft_acceptance
+    return (1 - accepted ** (drafts(stack) + 1)) / (1 - accepted)
+
+
+def distinct_hit(bins: Array, chance: Array, tries: Array) -> Array:
+    """Bins that are hit, where each try hits each bin with this chance."""
+    return bins * (1 - (1 - chance) ** tries)
+
+
+def _fullest(count: Array, lanes: Array, ragged: Array = 0.0) -> Array:
+    """Lanes move in lockstep, so the fullest one sets the pace."""
+    return np.maximum((count + ragged * (lanes - 1)) / lanes, np.minimum(count, 1))
+
+
+def _tokens(stack: Stack, plan: Plan, batch: Batch) -> _Tokens:
+    micro_batches = np.where(batch.pipelined, plan.pp, 1)
+    lanes, queries = micro_batches * plan.attention_dp, 1 + drafts(stack)
+    stage_prompt = _fullest(batch.chunks, micro_batches, batch.ragged) * batch.chunk_tokens
+    sequences, chunks = _fullest(batch.sequences, lanes), _fullest(batch.chunks, lanes, batch.ragged)
+    return _Tokens(
+        stage=_fullest(batch.sequences, micro_batches) * queries + stage_prompt,
+        stage_prompt=stage_prompt,
+        group=sequences * queries + chunks * batch.chunk_tokens,
+        group_sequences=sequences,
+        group_chunks=chunks,
+    )
+
+
+def _roofline_s(stack: Stack, arithmetic_s: Array, traffic_s: Array) -> Array:
+    return np.maximum(arithmetic_s, traffic_s) + stack.engine.serial_share * np.minimum(
+        arithmetic_s, traffic_s
+    )
+
+
+def _matmul_s(stack: Stack, element_bytes: Array, *, products: Array, weights: Array) -> Array:
+    """`products` multiplications, which read `weights` different weights."""
+    gpu, engine = stack.gpu, stack.engine
+    in_fp4 = (element_bytes < 1) & (gpu.fp4_flop_s > 0)
+    flop_s = matmul_flop_s(gpu, element_bytes, stack.settings.integer) * engine.gemm_efficiency
+    flop_s = flop_s * np.where(in_fp4, engine.fp4_efficiency, 1)
+    s_per_weight = held.stored_bytes(element_bytes) / (gpu.hbm_bytes_s * engine.weight_efficiency)
+    return _roofline_s(stack, products * (2 / flop_s), weights * s_per_weight)
+
+
+def _plain_s(stack: Stack, plan: Plan, tokens: Array) -> Array:
+    """One layer's projections, plain MLP and element-wise work."""
+    shape = stack.shape
+    attention, width = attention_weights(shape, plan.tp), plain_mlp_width(shape) / plan.tp
+    mlp = tf.mlp_parameters(shape, width)
+    moved = stack.engine.elementwise_passes * shape.hidden + (2 * tf.mlp_matrices(shape) - 1) * width
+    return (
+        _matmul_s(stack, held.attention_element_bytes(stack), products=tokens * attention, weights=attention)
+        + _matmul_s(stack, stack.settings.weight_bytes, products=tokens * mlp, weights=mlp)
+        + tokens * moved * (WIDE_BYTES / stack.gpu.hbm_bytes_s)
+    )
+
+
+def _imbalance(stack: Stack, plan: Plan, tokens: Array) -> Array:
+    """The busiest expert rank's load over the mean: chance, which fades as tokens grow, and lasting skew."""
+    mean = np.maximum(tokens * stack.shape.experts_per_token / plan.ep, TINY)
+    spread = np.sqrt((1 - 1 / plan.ep) / mean + stack.engine.routing_skew**2)
+    return np.minimum(1 + expected_maximum(plan.ep) * spread, plan.ep)
+
+
+def _experts_s(stack: Stack, plan: Plan, tokens: Array) -> Array:
+    """One sparse layer, on the busiest rank. Only the experts that some token visits are read."""
+    shape, engine = stack.shape, stack.engine
+    load = tokens * _imbalance(stack, plan, tokens)
+    routed = load * shape.experts_per_token / plan.ep
+    # Tokens of one batch favour the same experts, so they count for fewer independent ones.
+    independent = 1 + (load - 1) * (engine.routing_diversity + (1 - engine.routing_diversity) / tokens)
+    chance = shape.experts_per_token / np.maximum(shape.experts, 1)
+    touched = distinct_hit(held.local_experts(shape, plan), chance, independent)
+    expert = tf.mlp_parameters(shape, shape.expert_ffn_hidden / plan.expert_tp)
+    products = routed * expert / engine.expert_efficiency
+    routing_s = routed * (engine.routing_passes * shape.hidden * WIDE_BYTES / stack.gpu.hbm_bytes_s)
+    return (
+        _matmul_s(stack, stack.settings.weight_bytes, products=products, weights=touched * expert) + routing_s
+    )
+
+
+def _attention_s(stack: Stack, plan: Plan, batch: Batch, tokens: _Tokens) -> Array:
+    """One layer. In decoding, latent attention works on the latent vectors: fewer bytes, more arithmetic."""
+    shape, gpu, engine = stack.shape, stack.gpu, stack.engine
+    narrow = (stack.settings.kv_bytes < 2) & (gpu.fp8_flop_s > 0)
+    flop_s = matmul_flop_s(gpu, WIDE_BYTES) * engine.attention_efficiency
+    flop_s = flop_s * np.where(narrow, engine.narrow_attention_gain, 1)
+    width, heads = tf.qk_dim(shape) + tf.v_dim(shape), shape.heads / plan.tp
+    decode_width = np.where(shape.kv_lora_rank > 0, 2 * shape.kv_lora_rank + shape.qk_rope_dim, width)
+    scores = heads * (1 + drafts(stack)) * held.cached_tokens(shape, batch.context)
+    layer_bytes = held.kv_bytes(stack, plan, batch.context) / held.stage_layers(shape, plan)
+    sequence_s = _roofline_s(
+        stack, scores * (2 * decode_width / flop_s), layer_bytes / (gpu.hbm_bytes_s * engine.kv_efficiency)
+    )
+    chunk_s = heads * batch.chunk_tokens * batch.chunk_keys * (2 * width / flop_s + 0.5 / gpu.softmax_op_s)
+    return tokens.group_sequences * sequence_s + tokens.group_chunks * chunk_s
+
+
+def _engine_network(stack: Stack) -> Network:
+    """Engines bring their own collectives for small messages, launched from a recorded graph."""
+    net, share = stack.net, stack.engine.collective_latency
+    library = net.library._replace(launch_s=net.library.launch_s * share)
+    return net._replace(library=library, up_step_s=net.up_step_s * share)
+
+
+def _exchange_s(stack: Stack, net: Network, plan: Plan, tokens: _Tokens) -> Array:
+    """One sparse layer's dispatch and combine. A token goes once to each rank with one of its experts."""
+    shape, group = stack.shape, place(plan.stage_gpus, 1.0, stack.domain)
+    top_k = np.maximum(shape.experts_per_token, 1)
+    copies = distinct_hit(plan.stage_gpus, 1 / plan.ep, top_k)
+    element_bytes = (np.maximum(stack.settings.weight_bytes, 1) + WIDE_BYTES) / 2
+    size_bytes = tokens.group / plan.tp * copies * shape.hidden * element_bytes
+    # Prompt tokens cross the fabric once for each domain; decoding cannot wait for that.
+    merged = np.minimum(distinct_hit(group.domains, 1 / group.domains, top_k) / copies, 1)
+    merged_share = 1 - (1 - merged) * tokens.stage_prompt / tokens.stage
+    return (plan.attention_dp > 1) * 2 * all_to_all_s(net, group, size_bytes, merged_share)
+
+
+def step(stack: Stack, plan: Plan, batch: Batch) -> Step:
+    """The batch must not be empty."""
+    shape, engine, net = stack.shape, stack.engine, _engine_network(stack)
+    tokens, sparse = _tokens(stack, plan, batch), moe_share(shape)
+    # Each draft passes one more layer and the head.
+    layers, head = shape.layers + drafts(stack), tf.embedding_parameters(shape) / plan.tp
+    logits = tokens.group_sequences + tokens.group_chunks
+    head_s = (1 + drafts(stack)) * _matmul_s(stack, WIDE_BYTES, products=logits * head, weights=head)
+    matmul_s = layers * _plain_s(stack, plan, tokens.group) + head_s
+    experts_s = choose(
+        sparse > 0, lambda: layers * sparse * _experts_s(stack, plan, tokens.stage), lambda: 0.0
+    )
+    attention_s = layers * _attention_s(stack, plan, batch, tokens)
+
+    hidden_bytes = tokens.group * shape.hidden * WIDE_BYTES
+    # With data-parallel attention, the exchange takes the place of a sparse layer's second all-reduce.
+    reductions = 2 - sparse * (plan.attention_dp > 1)
+    tp_s = layers * reductions * all_reduce_s(net, place(plan.tp, 1.0, stack.domain), hidden_bytes)
+    ep_s = choose(
+        plan.attention_dp > 1, lambda: layers * sparse * _exchange_s(stack, net, plan, tokens), lambda: 0.0
+    )
+    ep_s = ep_s - engine.ep_overlap_share * np.minimum(ep_s, matmul_s + experts_s + attention_s)
+
+    floor_s = engine.layer_s + sparse * engine.moe_layer_s + (shape.kv_lora_rank > 0) * engine.latent_layer_s
+    floor_s = floor_s + (batch.chunks > 0) * engine.prefill_layer_s
+    overhead_s = engine.step_s + engine.sequence_s * tokens.group_sequences + layers * floor_s
+    flat = Step(matmul_s, experts_s, attention_s, tp_s, ep_s, 0.0, overhead_s)
+    return flat._replace(
+        pp=choose(plan.pp > 1, lambda: _pipeline_s(stack, plan, flat, hidden_bytes), lambda: 0.0)
+    )
+
+
+def _pipeline_s(stack: Stack, plan: Plan, flat: Step, hidden_bytes: Array) -> Array:
+    """Sends between stages, and waiting for the longest stage."""
+    stages = place(plan.pp, plan.stage_gpus, stack.domain)
+    uneven = plan.pp * held.stage_layers(stack.shape, plan) / stack.shape.layers
+    waiting_s = flat.total * (uneven / stack.engine.pipeline_efficiency - 1)
+    return waiting_s + (plan.pp - 1) * send_s(stack.net, stages, hidden_bytes / plan.tp)
