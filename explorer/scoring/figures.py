@@ -17,6 +17,7 @@ Record = TypeVar("Record", bound=tuple[Any, ...])
 # From an uncertain input's name to its draws, uniform on (0, 1). The inputs are independent.
 Streams = Callable[[str], Array]
 
+_ABSENT = np.float64(np.nan)
 FACTOR_CORRELATION = 0.8  # of a figure with its common factor
 
 
@@ -84,7 +85,7 @@ class Figures:
         fields: tuple[str, ...] = record._fields  # type: ignore[attr-defined]
         distinct, index = distinct_of([names] if isinstance(names, str) else names)
         entries = [self.entry(kind, name) for name in distinct]
-        return record(*(by_design([entry.get(key, np.nan) for entry in entries], index) for key in fields))
+        return record(*(by_design([entry.get(key, _ABSENT) for entry in entries], index) for key in fields))
 
     def _value(self, kind: str, name: str, key: str) -> Array:
         figure = self.catalog.entry(kind, name).figures[key]
@@ -118,10 +119,9 @@ def by_design(values: Sequence[Array], index: Array) -> Array:
     """A row for each design, picked from a few scalars or rows of draws."""
     if len(values) == 1:
         return values[0]
-    width = max(np.size(value) for value in values)
-    if width == 1:
-        return np.array(values).reshape(-1, 1)[index]
-    table = np.empty((len(values), width))
+    if not any(value.ndim for value in values):
+        return np.array(values)[index, None]
+    table = np.empty((len(values), max(value.size for value in values)))
     for row, value in zip(table, values, strict=True):
         row[:] = value
     return table[index]
