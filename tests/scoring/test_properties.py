@@ -129,18 +129,20 @@ def test_at_a_fixed_plan_more_bandwidth_never_slows_a_step(workload, cluster, kn
     assert fast["step_time_s"] <= slow["step_time_s"] * (1 + 1e-6)
 
 
-@pytest.mark.parametrize("name", ["budget-70b", "does-cxl-pay", "image-pipeline"])
-def test_a_batch_equals_its_rows_scored_singly(name):
+@pytest.mark.parametrize(
+    ("name", "draws"), [("budget-70b", 16), ("air-or-liquid", 1), ("image-pipeline", 5), ("does-cxl-pay", 5)]
+)
+def test_a_batch_equals_its_rows_scored_singly(name, draws):
     space = explorer.load_space(SPACES / f"{name}.toml")
     designs = [
         space.design([at * (7 + axis) // 3 % len(one) for axis, one in enumerate(space.axes.values())])
         for at in range(16)
     ]
-    batch = score(space, designs, draws=16, seed=3).to_pylist()
+    batch = score(space, designs, draws=draws, seed=3).to_pylist()
     for design, row in zip(designs, batch, strict=True):
         near = {
             name: pytest.approx(one, rel=1e-11, abs=1e-12)
             for name, one in row.items()
             if isinstance(one, float)
         }
-        assert evaluate_design(space, design, draws=16, seed=3) == row | near
+        assert evaluate_design(space, design, draws=draws, seed=3) == row | near

@@ -49,8 +49,8 @@ CASES = [
     (
         "accelerator",
         "h100-sxm",
-        "h200-sxm",
-        job(SMALL | {"model": "mixtral-8x22b"}, gpus=16),
+        "b200",
+        job(LLAMA),
         job(fed(decode_ms=100)),
     ),
     ("scale_up", "pcie", "nvlink", TENSOR, EASY),
