@@ -6,7 +6,23 @@ from typing import TYPE_CHECKING
 from explorer.version import __version__
 
 if TYPE_CHECKING:
-    from explorer.api import calibrate, evaluate, load_space, open_run, sweep, validate
+    from explorer.api import (
+        breakeven,
+        calibrate,
+        compare,
+        evaluate,
+        explain,
+        export,
+        load_space,
+        open_run,
+        plot,
+        report,
+        sensitivity,
+        short_list,
+        sweep,
+        validate,
+        worth,
+    )
     from explorer.errors import ExplorerError, InputError
     from explorer.runs.run import Run
     from explorer.space.space import Space
@@ -17,13 +33,22 @@ __all__ = [
     "Run",
     "Space",
     "__version__",
+    "breakeven",
     "calibrate",
+    "compare",
     "evaluate",
+    "explain",
+    "export",
     "load_space",
     "open_run",
     "plans",
+    "plot",
+    "report",
+    "sensitivity",
+    "short_list",
     "sweep",
     "validate",
+    "worth",
 ]
 
 _OUTSIDE_API = {"ExplorerError": "errors", "InputError": "errors", "Run": "runs.run", "Space": "space.space"}

@@ -9,12 +9,36 @@ from explorer.space.read import load_space
 from explorer.space.space import Space
 
 if TYPE_CHECKING:
+    from altair import VConcatChart
+
+    from explorer.analysis.breakeven import Breakeven
+    from explorer.analysis.compare import Comparison
+    from explorer.analysis.explain import Explanation
+    from explorer.analysis.sensitivity import Sensitivity
+    from explorer.analysis.worth import Worth
     from explorer.runs.run import Run
     from explorer.scoring.plans import Plans
     from explorer.validation.calibration import Calibration
     from explorer.validation.report import Validation
+    from explorer.views.exports import Export
 
-__all__ = ["calibrate", "evaluate", "load_space", "open_run", "sweep", "validate"]
+__all__ = [
+    "breakeven",
+    "calibrate",
+    "compare",
+    "evaluate",
+    "explain",
+    "export",
+    "load_space",
+    "open_run",
+    "plot",
+    "report",
+    "sensitivity",
+    "short_list",
+    "sweep",
+    "validate",
+    "worth",
+]
 
 SpaceLike = Space | str | PathLike[str] | Mapping[str, Any]
 
@@ -125,4 +149,105 @@ def calibrate(
     result = calibration_of(read_measurements(table, models, catalog))
     if out is not None:
         write_text(out, result.toml)
+    return result
+
+
+def as_run(run: "Run | str | PathLike[str]") -> "Run":
+    """An open run from an open run or its folder."""
+    return open_run(run) if isinstance(run, str | PathLike) else run
+
+
+def short_list(
+    run: "Run | str | PathLike[str]", *, where: str | None = None, today: bool = False
+) -> list[dict[str, Any]]:
+    """About ten designs that differ materially: result rows with `description`, `marks` and `p_on_front`.
+
+    `where` (SQL) and `today` narrow the designs before their front is taken.
+    """
+    from explorer.analysis import shortlist
+
+    return shortlist.short_list(as_run(run), where=where, today=today)
+
+
+def plot(
+    run: "Run | str | PathLike[str]",
+    out: str | PathLike[str] | None = None,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    color: str | None = None,
+) -> "VConcatChart":
+    """The Pareto plot as an Altair chart, which a notebook shows. `out` writes it as PNG, SVG or HTML."""
+    from explorer.views import pareto, pictures
+
+    if out is None:
+        return pictures.as_altair(pareto.pareto_spec(as_run(run), x, y, color))
+    return pictures.as_altair(pictures.write_plot(as_run(run), Path(out).expanduser(), x, y, color))
+
+
+def report(run: "Run | str | PathLike[str]", out: str | PathLike[str]) -> Path:
+    """Write the run's report, one HTML page that works offline, and return its path."""
+    from explorer.views.report import write_report
+
+    return write_report(as_run(run), Path(out).expanduser())
+
+
+def explain(run: "Run | str | PathLike[str]", design: str) -> "Explanation":
+    """Where a design's time, memory, money and power go, what to change first, and what to beware of."""
+    from explorer.analysis.explain import explain
+
+    return explain(as_run(run), design)
+
+
+def compare(run: "Run | str | PathLike[str]", a: str, b: str) -> "Comparison":
+    """What differs between two designs, and their paired differences under the run's draws."""
+    from explorer.analysis.compare import compare
+
+    return compare(as_run(run), a, b)
+
+
+def sensitivity(
+    run: "Run | str | PathLike[str]", design: str, *, metric: str | Sequence[str] = ()
+) -> "Sensitivity":
+    """The uncertain inputs by their share of the variance of each objective, or else of these columns."""
+    from explorer.analysis.sensitivity import sensitivity
+
+    return sensitivity(as_run(run), design, [metric] if isinstance(metric, str) else metric)
+
+
+def breakeven(
+    run: "Run | str | PathLike[str]",
+    a: str,
+    b: str,
+    vary: str,
+    *,
+    metric: str | None = None,
+    low: float | str | None = None,
+    high: float | str | None = None,
+) -> "Breakeven":
+    """The value of one figure at which two designs tie. The options are those of `explorer breakeven`."""
+    from explorer.analysis.breakeven import breakeven
+
+    return breakeven(as_run(run), a, b, vary, metric=metric, low=low, high=high)
+
+
+def worth(run: "Run | str | PathLike[str]", knob: str | None = None, *, effort: int | None = None) -> "Worth":
+    """The best front with each value of one knob, or of all. `effort` bounds the extra designs scored."""
+    from explorer.analysis.worth import worth
+
+    return worth(as_run(run), knob, effort)
+
+
+def export(
+    run: "Run | str | PathLike[str]", design: str, to: str, *, out: str | PathLike[str] | None = None
+) -> "Export":
+    """A design as "space", "bom", "megatron" or "torchtitan". The result's `text` is what `out` receives."""
+    from explorer.validation.files import check_outputs, write_text
+    from explorer.views.exports import export
+
+    opened = as_run(run)
+    check_outputs([out], inputs=[*opened.path.glob("run.json"), *opened.path.rglob("*.parquet")])
+    result = export(opened, design, to)
+    if out is not None:
+        write_text(out, result["text"])
     return result

@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from explorer.analysis.subject import drawn_values, solved
 from explorer.analysis.subsets import costs, outline, whole_rows
 from explorer.runs.pareto import non_dominated
 from explorer.runs.run import Run
-from explorer.scoring.limits import within_limits
-from explorer.scoring.score import DRAW_CELLS, scorer_for
+from explorer.scoring.score import scorer_for
 from explorer.space.columns import split_quantile
 
-RIVAL_CELLS = 256_000  # rivals times draws: about a third of a second
+RIVAL_CELLS = 256_000  # rivals times draws: about half a second
+CHUNK_CELLS = 64_000
 LEAST_RIVALS = 100
 
 
@@ -26,9 +27,9 @@ def chances_on_front(run: Run, rows: Sequence[Mapping[str, Any]], among: pl.Expr
     if not rows:
         return []
     own = _drawn_costs(run, rows)
-    standing = np.isfinite(own).all(axis=2)
+    standing = np.isfinite(own.sum(axis=2))
     rivals = whole_rows(run, _rival_ids(run, among)).to_dicts()
-    size = max(DRAW_CELLS // run.draws, 1)
+    size = max(CHUNK_CELLS // run.draws, 1)
     for start in range(0, len(rivals), size):
         others = _drawn_costs(run, rivals[start : start + size])
         for design, mine in enumerate(own):
@@ -61,16 +62,11 @@ def _rival_ids(run: Run, among: pl.Expr) -> list[str]:
 
 def _drawn_costs(run: Run, rows: Sequence[Mapping[str, Any]]) -> NDArray[np.float64]:
     """(designs, draws, objectives); NaN in a draw that breaks a limit. A quantile is the draw itself."""
-    space, scorer = run.space, scorer_for(run.space)
-    quotes = {name: option.price_usd for name, option in space.options.items()}
-    solved = [{**row, "price_usd": quotes.get(row["option"])} for row in rows]
+    space = run.space
     plain = [split_quantile(name)[0] for name in space.objectives]
-    parts = any(name.startswith("time_") for name in (*plain, *space.limits))
-    drawn = scorer.trace(solved, scorer.drawn(run.draws, run.seed), parts=parts).columns
-    shape = (len(rows), run.draws)
-    signed = [
-        np.broadcast_to(drawn[name], shape) * (-1.0 if sense == "maximize" else 1.0)
-        for name, sense in zip(plain, space.objectives.values(), strict=True)
-    ]
-    within = np.broadcast_to(within_limits(space.limits, drawn), shape)
-    return np.where(within[:, :, None], np.stack(signed, axis=2), np.nan)
+    figures = scorer_for(space).drawn(run.draws, run.seed)
+    designs = [solved(space, row) for row in rows]
+    drawn = drawn_values(space, designs, figures, [*plain, "p_within_limits"], run.draws)
+    signs = np.array([-1.0 if sense == "maximize" else 1.0 for sense in space.objectives.values()])
+    signed = np.stack([drawn[name] for name in plain], axis=2) * signs
+    return np.where(drawn["p_within_limits"][:, :, None] > 0, signed, np.nan)

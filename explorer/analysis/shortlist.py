@@ -60,9 +60,8 @@ def short_list(run: Run, *, where: str | None = None, today: bool = False) -> li
     front = best_first(front, space.objectives)
     if len(space.objectives) > 1:
         marks = _marks(front, space)
-        rows = [
-            front.row(at, named=True) | {"marks": marks.get(at, [])} for at in _spread(front, space, marks)
-        ]
+        places = _spread(front, space, [*marks, *(_also_overall(run, front, where) if today else ())])
+        rows = [front.row(at, named=True) | {"marks": marks.get(at, [])} for at in places]
     else:
         others = runners_up(run, [front.row(0, named=True)], where=where, today=today)
         listed = whole_rows(run, [front["design_id"][0], *(row["design_id"] for row in others)])
@@ -100,7 +99,7 @@ def runners_up(
 
 
 def _described(row: Row, space: Space) -> Row:
-    return {"design_id": row["design_id"], "description": describe(row, space)} | row
+    return {"design_id": row["design_id"], "description": describe(row, space), "marks": []} | row
 
 
 def _marks(front: pl.DataFrame, space: Space) -> dict[int, list[str]]:
@@ -117,7 +116,7 @@ def _marks(front: pl.DataFrame, space: Space) -> dict[int, list[str]]:
 
 
 def knee(front: Costs) -> int | None:
-    """The best compromise: with each objective scaled to 0..1 over the front, the least sum short of the ends.
+    """The best compromise: the least sum of the objectives, each scaled to 0..1, short of the ends.
 
     >>> knee(np.array([[1.0, 100.0], [2.0, 30.0], [6.0, 20.0], [10.0, 10.0]]))
     1
@@ -135,13 +134,21 @@ def _scaled(front: Costs) -> Costs:
     return np.asarray((front - front.min(axis=0)) / np.where(span > 0, span, 1))
 
 
-def _spread(front: pl.DataFrame, space: Space, marks: Mapping[int, list[str]]) -> list[int]:
-    """The marked places, then again and again the design least like those chosen, while one differs enough."""
+def _also_overall(run: Run, today: pl.DataFrame, where: str | None) -> list[int]:
+    """Where today's front has designs of the overall list, so that the two lists differ only as they must."""
+    front = best_first(front_of(run, where=where), run.space.objectives)
+    listed = front["design_id"].gather(_spread(front, run.space, list(_marks(front, run.space))))
+    return today["design_id"].is_in(listed.implode()).arg_true().to_list()
+
+
+def _spread(front: pl.DataFrame, space: Space, first: Sequence[int]) -> list[int]:
+    """These places, then again and again the design least like those chosen, while one differs enough."""
     values = costs(front, space.objectives)
     # In proportions where it can be: 30 against 60 days is as far as 150 against 300.
     scaled = _scaled(np.column_stack([np.log(abs(one)) if one.all() else one for one in values.T]))
     kinds = np.column_stack([front[knob].fill_null("").rank("dense") for knob in _KIND])
-    chosen = list(marks)
+    unsold = (front["maturity"] != "shipping").to_numpy()
+    chosen = list(dict.fromkeys(first))[: SIZE + 1]  # eight objectives make eleven marks
     while len(chosen) < SIZE:
         other_kind = kinds[:, None] != kinds[chosen]
         mine, theirs = values[:, None], values[chosen]
@@ -151,6 +158,7 @@ def _spread(front: pl.DataFrame, space: Space, marks: Mapping[int, list[str]]) -
             break
         unseen = other_kind.all(axis=1)  # a value of the knob that the list lacks
         distance = np.linalg.norm(scaled[:, None] - scaled[chosen], axis=2).min(axis=1)
+        distance *= np.where(unsold, 0.7, 1)  # of two that fill the same gap, the one on sale
         distance += 2.0 * unseen[:, :2].any(axis=1) + 0.1 * unseen[:, 2:].any(axis=1)
         chosen.append(int(np.where(material, distance, -1).argmax()))
     return sorted(chosen)

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from explorer.cli import accuracy, lookup, single, sweep
+from explorer.cli import accuracy, decide, lookup, results, single, sweep
 from explorer.cli.common import EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED, warn
 from explorer.errors import ExplorerError, InputError
 from explorer.version import __version__
@@ -44,6 +44,15 @@ app.command()(single.init)
 app.command()(sweep.sweep)
 app.command()(single.evaluate)
 app.command()(single.plans)
+app.command()(results.front)
+app.command()(results.plot)
+app.command()(results.report)
+app.command()(decide.explain)
+app.command()(decide.compare)
+app.command()(decide.sensitivity)
+app.command()(decide.breakeven)
+app.command()(decide.worth)
+app.command()(decide.export)
 app.command()(accuracy.validate)
 app.command()(accuracy.calibrate)
 app.command()(lookup.model)

@@ -34,9 +34,14 @@ class Answer(NamedTuple):
         return [*self.short, *(self.today or []), *self.runners_up, *self.options, *self.misses]
 
 
+@lru_cache(maxsize=1)
+def short_of(run: Run) -> list[Row]:
+    return short_list(run)
+
+
 @lru_cache(maxsize=1)  # the end of a sweep asks three times
 def answer_of(run: Run) -> Answer:
-    short = short_list(run)
+    short = short_of(run)
     thin = len(run.space.objectives) > 1 and 0 < len(short) < THIN_LIST
     differs = set(run.front["design_id"]) != set(run.front_today["design_id"])
     return Answer(
@@ -109,6 +114,37 @@ def coverage(run: Run) -> str:
     return f"{scored} The front had settled: {gain}."
 
 
+def short_heading(space: Space, short: Sequence[Row], front_size: int) -> str:
+    if len(space.objectives) == 1:
+        return "Short list: the best design" + (", then the runners-up" if len(short) > 1 else "")
+    if front_size == 1:
+        return "Short list: one design is best on every objective"
+    return f"Short list: {len(short)} of the {front_size:,} designs on the front"
+
+
+def today_heading(run: Run) -> str:
+    size = len(run.front_today)
+    if not size:
+        return "No feasible design can be bought today"
+    return f"What can be bought today: another front, of {size:,} design{'s' * (size > 1)}"
+
+
+def only_today(today: Sequence[Row], short: Sequence[Row]) -> list[Row]:
+    listed = {row["design_id"] for row in short}
+    return [row for row in today if row["design_id"] not in listed]
+
+
+def already_listed(today: Sequence[Row], short: Sequence[Row]) -> str:
+    """The part of today's short list that is on the overall one, with its marks among today's designs."""
+    new = only_today(today, short)
+    names = [
+        row["design_id"][:ID_LENGTH] + (f" ({', '.join(tags(row))})" if row["marks"] else "")
+        for row in today
+        if row not in new
+    ]
+    return f"From the list above: {', '.join(names)}.{' And these:' * bool(new)}" if names else ""
+
+
 def why_nothing(run: Run, misses: Sequence[Row]) -> str:
     if misses:
         return f"Nothing is feasible. The limit that binds is {misses[0]['violated']}."
@@ -120,7 +156,8 @@ def why_nothing(run: Run, misses: Sequence[Row]) -> str:
 def tags(row: Row) -> list[str]:
     """A row's marks in words, then its maturity unless it ships."""
     marks = [mark_name(mark) for mark in row.get("marks", ())]
-    return marks + [row["maturity"]] if row.get("maturity") in MATURITIES else marks
+    marks += [f"{mark_name(mark)} today" for mark in row.get("marks_today", ())]
+    return [*marks, row["maturity"]] if row.get("maturity") in MATURITIES else marks
 
 
 def mark_name(mark: str) -> str:
@@ -179,14 +216,14 @@ def _trade_off(space: Space, short: Sequence[Row]) -> Iterator[str]:
     marked = {mark: row for row in short for mark in row["marks"]}
     if len(space.objectives) < 2 or not {"fastest", "cheapest"} <= set(marked):
         return
-    base = marked["fastest"]
+    base, verb = marked["fastest"], "has" if "maximize" in space.objectives.values() else "needs"
     for mark in (KNEE, "cheapest"):
         row = marked.get(mark, base)
         changes = [
             _change(name, row[name], base[name]) for name in space.objectives if row[name] != base[name]
         ]
         if changes and (mark == KNEE or row is not marked.get(KNEE)):
-            yield f"Against the fastest, the {mark} has {' and '.join(changes)}."
+            yield f"Against the fastest, the {mark} {verb} {' and '.join(changes)}."
 
 
 def _change(column: str, amount: float, base: float) -> str:

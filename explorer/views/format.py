@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from explorer.analysis.wording import MISSING, scaled
+from explorer.analysis.wording import money as money
+from explorer.analysis.wording import number as number
+from explorer.analysis.wording import percent as percent
 from explorer.space.columns import COLUMNS, split_quantile
 from explorer.space.knobs import KNOBS
 
-MISSING = "-"
-
 _SHARES = {"mfu", "goodput", "breakeven_utilization", "spare_fraction", "p_within_limits", "p_on_front"}
-_SCALES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 _UNIT_SUFFIX = re.compile(r"_(usd|gb_s|s|ms|kw|mwh|gb|tb|gbps|hours|tonnes)$")
 _UNITS_IN_NAME = {"days", "racks", "GPUs", "NICs", "cores", "drives"}
 _CAPITALS = {"gpus": "GPUs", "nics": "NICs"} | {
@@ -44,58 +45,13 @@ _NAMES = {
 }
 
 
-def number(amount: float, digits: int = 3) -> str:
-    """With this many significant digits, or all of the whole part.
-
-    >>> [number(x) for x in (1234.5, 30.04, 0.01234, 9.996, 0, 2.5e-7)]
-    ['1,234', '30.0', '0.0123', '10.0', '0', '2.5e-07']
-    """
-    if not math.isfinite(amount):
-        return MISSING
-    if abs(amount) < 1e-4 or abs(amount) >= 1e15:
-        return f"{amount + 0:.{digits}g}"
-    exponent = int(f"{amount:.{digits - 1}e}".partition("e")[2])
-    return f"{amount:,.{max(digits - 1 - exponent, 0)}f}"
-
-
 def count(amount: float, digits: int = 3) -> str:
     """A count in full, or from a million up with a letter.
 
     >>> count(1152), count(15e12), count(5_652_053)
     ('1,152', '15T', '5.65M')
     """
-    return f"{amount:,.0f}" if abs(amount) < 1e6 else re.sub(r"\.0+(?=\D)", "", _scaled(amount, digits))
-
-
-def money(usd: float, digits: int = 3) -> str:
-    """Dollars.
-
-    >>> [money(x) for x in (49_507_972, 999_900, -1250, 1.973, 0.0421, 0)]
-    ['$49.5M', '$1.00M', '-$1.25k', '$1.97', '$0.0421', '$0']
-    """
-    if not math.isfinite(usd):
-        return MISSING
-    return f"{'-' if usd < 0 else ''}${_scaled(abs(usd), digits)}"
-
-
-def percent(share: float, decimals: int = 0) -> str:
-    """A share that is never rounded to none or all.
-
-    >>> percent(0.676), percent(0.998), percent(0.001), percent(1)
-    ('68%', '>99%', '<1%', '100%')
-    """
-    if not math.isfinite(share):
-        return MISSING
-    step = 0.01 / 10**decimals
-    if 0 < share <= step / 2:
-        return f"<{step:.{decimals}%}"
-    return f">{1 - step:.{decimals}%}" if 1 - step / 2 <= share < 1 else f"{share:,.{decimals}%}"
-
-
-def _scaled(amount: float, digits: int) -> str:
-    rounded = abs(float(f"{amount:.{digits - 1}e}"))
-    scale, letter = next((step for step in _SCALES if rounded >= step[0]), (1.0, ""))
-    return number(amount / scale, digits) + letter
+    return f"{amount:,.0f}" if abs(amount) < 1e6 else re.sub(r"\.0+(?=\D)", "", scaled(amount, digits))
 
 
 def is_share(column: str) -> bool:
@@ -131,6 +87,11 @@ def label(column: str) -> str:
     name, measure = title(column), "%" if is_share(column) else unit(column)
     said = measure in _UNITS_IN_NAME and measure.lower() in name.lower()
     return f"{name} ({measure})" if measure and not said else name
+
+
+def heading(column: str) -> str:
+    """The title over values that `value` writes: with the unit, unless they carry it."""
+    return title(column) if unit(column).startswith("USD") or is_share(column) else label(column)
 
 
 def value(column: str, amount: Any, *, with_unit: bool = False) -> str:

@@ -90,8 +90,7 @@ def _column(name: str, rows: Sequence[Row], *, stacked: bool) -> list[Cell]:
         [value.rjust(size), *filter(None, [spread])] if stacked else [f"{value:>{size}} {spread}".rstrip()]
         for value, spread in zip(values, ranges, strict=True)
     ]
-    heading = fmt.title(name) if fmt.unit(name).startswith("USD") or fmt.is_share(name) else fmt.label(name)
-    return [textwrap.wrap(heading, max(_cells_width(cells), 6), break_long_words=False), *cells]
+    return [textwrap.wrap(fmt.heading(name), max(_cells_width(cells), 6), break_long_words=False), *cells]
 
 
 def _cells_width(cells: Sequence[Cell]) -> int:

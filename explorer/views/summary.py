@@ -79,31 +79,30 @@ def print_answer(run: Run, console: Console) -> None:
     """The short list and whatever belongs beside it; with nothing feasible, the nearest misses."""
     found, space = answer.answer_of(run), run.space
     if found.short:
-        _section(console, run, short_heading(run, found.short, len(run.front)), found.short)
+        _section(console, run, answer.short_heading(space, found.short, len(run.front)), found.short)
         print_paragraph(console, " ".join(answer.findings(space, found.short)))
     else:
         print_paragraph(console, answer.why_nothing(run, found.misses), "bold")
-    if found.today == []:
-        print_paragraph(console, "No feasible design can be bought today.", "bold")
-    _section(console, run, "What can be bought today", found.today or [])
+    if found.today is not None:
+        _print_today(console, run, found.today, found.short)
     _section(console, run, "Runners-up, which are dominated", found.runners_up)
     _section(console, run, "The nearest misses", found.misses)
     _section(console, run, "The best design of each option", found.options)
     print_paragraph(console, " ".join(answer.legend(space, found.rows)), "dim")
 
 
+def _print_today(console: Console, run: Run, today: Sequence[Row], short: Sequence[Row]) -> None:
+    """Designs that were listed just above are only named."""
+    print_paragraph(console, answer.today_heading(run), "bold")
+    print_paragraph(console, answer.already_listed(today, short))
+    if new := answer.only_today(today, short):
+        print_designs(console, run.space, new)
+
+
 def print_rows(run: Run, console: Console, heading: str, rows: Sequence[Row]) -> None:
     """One list, with how to read it."""
     _section(console, run, heading, rows)
     print_paragraph(console, " ".join(answer.legend(run.space, rows)), "dim")
-
-
-def short_heading(run: Run, short: Sequence[Row], front_size: int) -> str:
-    if len(run.space.objectives) == 1:
-        return "Short list: the best design" + (", then the runners-up" if len(short) > 1 else "")
-    if front_size == 1:
-        return "Short list: one design is best on every objective"
-    return f"Short list: {len(short)} of the {front_size:,} designs on the front"
 
 
 def _section(console: Console, run: Run, heading: str, rows: Sequence[Row]) -> None:

@@ -1,0 +1,102 @@
+"""The worth of each knob, as the report shows it: a few sentences, and the best front with each value."""
+
+from typing import NamedTuple
+
+from explorer.analysis.subject import cost_sign
+from explorer.analysis.worth import KnobWorth, ValueWorth, Worth
+from explorer.space.space import Space
+from explorer.views import format as fmt
+from explorer.views.axes import CONFIG, PALETTE, Spec, axis_for, clipped
+from explorer.views.pareto import SHAPES
+from explorer.views.points import rounded, shown
+
+VISIBLE = 0.02  # fronts that are closer than this share would be drawn on top of each other
+MOST_VALUES = 12
+MOST_CHARTS = 8
+
+
+class Value(NamedTuple):
+    name: str
+    color: str | None
+    summary: str
+    unsold: str  # the maturity of its designs, where none of them ships
+
+
+class Card(NamedTuple):
+    knob: str
+    title: str
+    summary: str
+    values: list[Value]
+    left_out: int
+    chart: Spec | None
+
+
+def knob_cards(space: Space, worth: Worth) -> list[Card]:
+    """The knob that matters most first. With a trade-off, the size is a place on the front and no card."""
+    knobs = [one for one in worth["knobs"] if one["knob"] != "gpus" or len(space.objectives) == 1]
+    knobs.sort(key=lambda one: -_stake(space, one))
+    return [_card(space, one, charted=place < MOST_CHARTS) for place, one in enumerate(knobs)]
+
+
+def _gap(space: Space, value: ValueWorth) -> float:
+    equal = [gap for gap in value["worse_by"].values() if gap is not None]
+    near = [cost_sign(space, name) * gap for name, gap in value["nearest"].items()]
+    return min(equal) if equal else max(near, default=1.0)
+
+
+def _stake(space: Space, knob: KnobWorth) -> float:
+    return max((_gap(space, value) for value in knob["values"] if value["front"]), default=0.0)
+
+
+def _card(space: Space, knob: KnobWorth, *, charted: bool) -> Card:
+    values = knob["values"]
+    if len(values) > MOST_VALUES:
+        values = sorted(values, key=lambda value: _gap(space, value))[:MOST_VALUES]
+    charted &= len(space.objectives) > 1 and len(values) <= len(PALETTE) and _stake(space, knob) >= VISIBLE
+    names = [shown(knob["knob"], value["value"]) for value in values]
+    rows = [
+        Value(name, PALETTE[place] if charted else None, value["summary"], _unsold(value))
+        for place, (name, value) in enumerate(zip(names, values, strict=True))
+    ]
+    chart = _chart(space, dict(zip(names, values, strict=True))) if charted else None
+    summary, left_out = clipped(knob["summary"], 400), len(knob["values"]) - len(values)
+    return Card(knob["knob"], fmt.label(knob["knob"]), summary, rows, left_out, chart)
+
+
+def _unsold(value: ValueWorth) -> str:
+    maturities = sorted({point["maturity"] for point in value["front"]})
+    return maturities[0] if maturities and "shipping" not in maturities else ""
+
+
+def _chart(space: Space, values: dict[str, ValueWorth]) -> Spec:
+    x, y = list(space.objectives)[:2]
+    points = [
+        {"value": name, "about": clipped(point["description"], 140), "maturity": point["maturity"]}
+        | {axis: rounded(point["values"][column]) for axis, column in (("x", x), ("y", y))}
+        | {f"t{axis}": fmt.value(column, point["values"][column]) for axis, column in (("x", x), ("y", y))}
+        for name, value in values.items()
+        for point in value["front"]
+    ]
+    scale = {"domain": list(values), "range": list(PALETTE[: len(values)])}
+    shapes = {"domain": list(SHAPES), "range": list(SHAPES.values())}
+    tips = {"about": "Cluster", "maturity": "Maturity", "tx": fmt.label(x), "ty": fmt.label(y)}
+    dots = {
+        "mark": {"type": "point", "filled": True, "size": 32, "opacity": 0.9},
+        "encoding": {
+            "shape": {"field": "maturity", "type": "nominal", "scale": shapes, "legend": None},
+            "tooltip": [{"field": field, "type": "nominal", "title": title} for field, title in tips.items()],
+        },
+    }
+    lines = [{"mark": {"type": "line", "strokeWidth": 1.5, "opacity": 0.7}}] * (len(space.objectives) == 2)
+    return {
+        "config": CONFIG,
+        "width": 400,
+        "height": 220,
+        "data": {"values": points},
+        "encoding": {
+            "x": axis_for(x, [float(point["x"] or 0) for point in points], log_from=6).encoding("x", 5),
+            "y": axis_for(y, [float(point["y"] or 0) for point in points], log_from=6).encoding("y", 5),
+            "color": {"field": "value", "type": "nominal", "scale": scale, "legend": None},
+        },
+        "layer": [*lines, dots],
+    }
