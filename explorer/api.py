@@ -98,7 +98,12 @@ def sweep(
 
     request = Request(trials, exhaustive, draws, seed, islands, resume, ray, workers, address)
     run_sweep(as_space(space), Path(out).expanduser(), request, progress=progress)
-    return open_run(out)
+    run = open_run(out)
+    if report:
+        from explorer.views.summary import finish_run
+
+        finish_run(run)
+    return run
 
 
 def open_run(path: str | PathLike[str]) -> "Run":

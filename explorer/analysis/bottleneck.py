@@ -1,12 +1,11 @@
 """The `bottleneck` column in plain words."""
 
-from explorer.analysis.breakdowns import Breakdown
 from explorer.analysis.subject import Row
 from explorer.analysis.wording import amount, relative
 from explorer.space.columns import COLUMNS
 
 # What the GPUs wait for, and what would help.
-_OVERHEADS = {
+_TRAINING = {
     "pipeline bubble": (
         "Pipeline stages wait for each other",
         "A larger batch, fewer GPUs, or memory enough for fewer stages would help",
@@ -42,13 +41,59 @@ _OVERHEADS = {
 }
 
 
-def bottleneck_words(row: Row, time: Breakdown) -> str:
+_SERVING = {
+    "prefix fetch": (
+        "The path that fetches cached prefixes is full",
+        "More memory near the GPUs, or a faster tier, would help",
+    ),
+    "KV transfer": (
+        "The links that move KV caches from prefill to decode are full",
+        "More or faster NICs, or a narrower kv_precision, would help",
+    ),
+    "prefill": (
+        "Reading prompts takes most of the GPUs' time",
+        "More arithmetic, a narrower precision or more reuse of prefixes would help",
+    ),
+    "KV capacity": (
+        "The KV cache fills the memory, which caps the requests in flight",
+        "GPUs with more memory, or a narrower kv_precision, would help",
+    ),
+    "weights and matmuls": (
+        "Reading the weights and multiplying by them is the longest part of a token",
+        "Faster memory, a narrower precision or a looser limit on tpot_ms would help",
+    ),
+    "experts": (
+        "The routed experts are the longest part of a token",
+        "Faster memory, or a scale-up domain that spreads them over more GPUs, would help",
+    ),
+    "attention over the KV cache": (
+        "Reading the KV cache is the longest part of a token",
+        "Faster memory or a narrower kv_precision would help",
+    ),
+    "tensor-parallel traffic": _TRAINING["tensor-parallel traffic"],
+    "expert all-to-all": _TRAINING["expert all-to-all"],
+    "pipeline bubble": ("Pipeline stages wait for each other", "Memory enough for fewer stages would help"),
+    "fixed overheads": (
+        "Kernel launches and the scheduler are the longest part of a token",
+        "A leaner engine would help more than faster hardware",
+    ),
+}
+
+
+def bottleneck_words(row: Row, kind: str) -> str:
     cause, _, stage = row["bottleneck"].partition(": ")
+    if kind == "serving":
+        return "{}. {}.".format(*_SERVING[cause])
+    shares = {
+        name: row[name] / row["step_time_s"]
+        for name, column in COLUMNS.items()
+        if column.group == "Step parts"
+    }
+    compute = shares.pop("time_compute_s")
     if cause == "compute":
-        share = row["time_compute_s"] / time["total"]
         return (
-            f"The GPUs' own arithmetic sets the pace, with {relative(share)} of each step. "
-            "A better network can gain little; more or faster GPUs would help."
+            f"The GPUs' own arithmetic sets the pace, with {relative(compute)} of each step, and no single "
+            "overhead is large. More or faster GPUs would help most."
         )
     if cause == "failures":
         return (
@@ -56,7 +101,7 @@ def bottleneck_words(row: Row, time: Breakdown) -> str:
             f"{relative(1 - row['goodput'])} of its time to checkpoints, restarts and repeated work. "
             "Faster checkpoints and restarts, or hot spares, would help."
         )
-    # The largest part that is not the arithmetic itself.
-    share = max(part["share"] for part in time["parts"] if part["name"] != COLUMNS["time_compute_s"].meaning)
-    what, remedy = _OVERHEADS[cause]
-    return f"{what}, for {relative(share)} of each step. {remedy}{f': {stage}' if stage else ''}."
+    what, remedy = _TRAINING[cause]
+    return (
+        f"{what}, for {relative(max(shares.values()))} of each step. {remedy}{f': {stage}' if stage else ''}."
+    )

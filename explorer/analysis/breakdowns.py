@@ -26,7 +26,7 @@ _GROUPS = {
     "extra": "Extra capital",
     "adjustment": "The quote less our prices",
 }
-_MEMORY = {"optimizer": "Optimizer state", "working": "Buffers and logits"}
+_MEMORY = {"optimizer": "Optimizer state", "working": "Working buffers", "kv": "KV cache"}
 
 
 class Part(TypedDict):
@@ -58,8 +58,9 @@ def breakdowns(space: Space, design: Design, trace: Trace, bill: Sequence[BillLi
         capital_usd.update({name: line["total_usd"]})
         power_kw.update({name: line["power_kw"]})
     overhead_kw = scalar(trace.columns["power_kw"] - trace.columns["it_power_kw"])
+    own = _training(space, design, trace) if space.workload.kind == "training" else _serving(trace)
     return {
-        **dict(_training(space, design, trace)),
+        **dict(own),
         "capital": breakdown("Capital", "USD", capital_usd),
         "hour": breakdown("One GPU for an hour of work", "USD", _hour_usd(design, trace)),
         "power": breakdown(
@@ -80,10 +81,24 @@ def _hour_usd(design: Design, trace: Trace) -> dict[str, float]:
     return {name: scalar(usd_per_s) * HOUR_S / design["gpus"] for name, usd_per_s in busy.items()}
 
 
+def _parts(trace: Trace, group: str) -> dict[str, float]:
+    """The columns of a group, under the first clause of their meanings."""
+    columns = [column for column in COLUMNS.values() if column.group == group]
+    return {column.meaning.partition(";")[0]: scalar(trace.columns[column.name]) for column in columns}
+
+
+def _serving(trace: Trace) -> Iterator[tuple[str, Breakdown]]:
+    yield "time", breakdown("One output token", "ms", _parts(trace, "Token parts"))
+    held_gb = {
+        _MEMORY.get(name, name.capitalize()): scalar(trace.columns[f"memory_{name}_gb"])
+        for name in ("weights", "working", "kv")
+    }
+    yield "memory", breakdown("Memory of the fullest GPU", "GB", held_gb)
+
+
 def _training(space: Space, design: Design, trace: Trace) -> Iterator[tuple[str, Breakdown]]:
     columns = {name: scalar(values) for name, values in trace.columns.items()}
-    step_s = {COLUMNS[name].meaning: value for name, value in columns.items() if name.startswith("time_")}
-    yield "time", breakdown("One step", "s", step_s)
+    yield "time", breakdown("One step", "s", _parts(trace, "Step parts"))
     days = {
         "Waiting for delivery": scalar(trace.plant.lead_s) / DAY_S,
         "Training steps": columns["days_to_train"] * columns["goodput"],

@@ -33,6 +33,7 @@ class Change(Named):
     knob: str
     before: Any
     after: Any
+    violated: str | None  # the limit that it breaks
     in_space: bool  # false where the file does not offer this choice
     values: dict[str, float]  # of each objective
     change: dict[str, float]  # relative to the design's own
@@ -62,6 +63,7 @@ def one_knob_changes(run: Run, row: Row) -> list[Change]:
             knob=knob,
             before=row[knob],
             after=open_word(knob) if value is None else result[knob],
+            violated=result["violated"],
             in_space=in_space,
             values={name: result[name] for name in space.objectives},
             change={name: relative_change(result[name] or 0, row[name] or 0) for name in space.objectives},

@@ -47,6 +47,7 @@ class Explanation(Named):
 
 
 MOST_REMEDIES = 4
+_PLAN_COLUMNS = ("gpus_used", "dp", "global_batch", "replica_gpus", "prefill_gpus")
 
 
 def explain(run: Run, design_id: str) -> Explanation:
@@ -71,11 +72,9 @@ def explain(run: Run, design_id: str) -> Explanation:
     trace = scorer.trace([design], scorer.nominal)
     bill = bill_lines(space.catalog, design, trace.plant)
     result["headlines"] = [_headline(space, row, column) for column in headline_columns(space)]
-    result["plan"] = {
-        k: row[k] for k in ("gpus_used", "dp", "global_batch", *PLAN_KNOBS) if row[k] is not None
-    }
+    result["plan"] = {k: row[k] for k in (*_PLAN_COLUMNS, *PLAN_KNOBS) if row[k] is not None}
     result["breakdowns"] = breakdowns(space, design, trace, bill)
-    result["bottleneck_words"] = bottleneck_words(row, result["breakdowns"]["time"])
+    result["bottleneck_words"] = bottleneck_words(row, space.workload.kind)
     result["quote"] = _quote(row, design)
     result["notes"] = [
         *_money_notes(space, row, design, trace),
@@ -151,9 +150,13 @@ def _use_notes(row: Row) -> Iterator[str]:
 
 
 def _network_notes(row: Row) -> Iterator[str]:
+    """Replicas that serve need not reach each other, unless prefill is done elsewhere."""
+    together = (
+        row["gpus_used"] if row["kv_transfer"] == "scale-out" else row["replica_gpus"] or row["gpus_used"]
+    )
     if row["scale_out"] == "none":
         yield "No scale-out network is needed, and none is bought: the work stays within a scale-up domain."
-    elif row["gpus_used"] <= row["scale_up_domain"] and row["memory_pool"] != "rdma":
+    elif together <= row["scale_up_domain"] and row["memory_pool"] != "rdma":
         usd = sum(row[f"capex_{group}_usd"] for group in ("nics", "switches", "links"))
         yield (
             "No scale-out network is needed: the work stays within a scale-up domain. "

@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 
 from explorer.analysis.gaps import nearest
-from explorer.analysis.subject import Row
+from explorer.analysis.subject import Row, needs_draws
 from explorer.runs.pareto import Costs, costs_of, non_dominated
 from explorer.runs.run import Run
 from explorer.scoring.score import score
-from explorer.space.columns import split_quantile
 from explorer.space.knobs import KNOBS
 from explorer.space.schema import PLAN_KNOBS
 from explorer.space.space import Design, Space
@@ -107,9 +106,7 @@ class Pool:
 
     def add(self, designs: Sequence[Design]) -> None:
         """Score designs that the run has not. Only a robust goal needs all the draws."""
-        goals = (*self.space.objectives, *self.space.limits)
-        robust = any(split_quantile(name)[1] or name == "p_within_limits" for name in goals)
-        draws = self._run.draws if robust else 2
+        draws = self._run.draws if needs_draws(self.space) else 2
         scored = pl.DataFrame(score(self.space, designs, draws=draws, seed=self._run.seed))
         rows = {row["design_id"]: row for row in scored.iter_rows(named=True)}
         self._rows |= rows

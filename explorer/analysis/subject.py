@@ -11,6 +11,7 @@ from explorer.model.arrays import Array
 from explorer.scoring.figures import Figures
 from explorer.scoring.limits import within_limits
 from explorer.scoring.score import CANNOT_RUN, scorer_for
+from explorer.scoring.training.inputs import with_profile
 from explorer.space.columns import COLUMNS, split_quantile
 from explorer.space.goals import unit_of
 from explorer.space.space import Design, Space
@@ -19,7 +20,17 @@ Row = Mapping[str, Any]
 
 NEGLIGIBLE = 1e-3  # a relative difference below this decides nothing
 
-_MORE_IS_BETTER = ("tokens_per_s", "mfu", "goodput", "mtbf_hours", "output_tokens_per_s", "p_within_limits")
+_MORE_IS_BETTER = (
+    "tokens_per_s",
+    "mfu",
+    "goodput",
+    "mtbf_hours",
+    "availability",
+    "requests_per_s",
+    "prefix_hit_rate",
+    "output_tokens_per_s",
+    "p_within_limits",
+)
 
 
 class Named(TypedDict):
@@ -48,7 +59,8 @@ def named(space: Space, row: Row) -> Named:
 
 def solved(space: Space, row: Row) -> Design:
     """A row that runs, as `Scorer.trace` takes it."""
-    return {**row, "price_usd": None if row["option"] is None else space.options[row["option"]].price_usd}
+    design = {**row, "price_usd": None if row["option"] is None else space.options[row["option"]].price_usd}
+    return with_profile(space.catalog, design) if space.workload.kind == "training" else design
 
 
 def cost_sign(space: Space, column: str) -> int:
@@ -72,11 +84,18 @@ def headline_columns(space: Space) -> list[str]:
     return list(dict.fromkeys([*plain_objectives(space), *headlines]))
 
 
+def needs_draws(space: Space) -> bool:
+    """Whether an objective or a limit is a robust one."""
+    return any(
+        split_quantile(name)[1] or name == "p_within_limits" for name in (*space.objectives, *space.limits)
+    )
+
+
 def checked_metric(space: Space, metric: str) -> str:
     try:
         unit_of(metric, space.workload.kind)
     except InputError as error:
-        raise InputError(f"metric: {error}") from None
+        raise InputError(f"--metric: {error}") from None
     return metric
 
 

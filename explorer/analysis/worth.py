@@ -54,10 +54,11 @@ class Worth(TypedDict):
     knobs: list[KnobWorth]
 
 
-def worth(run: Run, knob: str | None = None, effort: int = EFFORT) -> Worth:
+def worth(run: Run, knob: str | None = None, effort: int | None = None) -> Worth:
     """For one knob, or all that the run varied. `effort` bounds the extra designs that are scored."""
+    effort = EFFORT if effort is None else effort
     if effort < 0:
-        raise InputError(f"effort is {effort}, but must not be negative")
+        raise InputError(f"--effort is {effort}, but must not be negative")
     pool = Pool(run, list(run.space.axes) if knob is None else [_varied(run, knob)])
     if effort and not run.meta.get("search", {}).get("exact"):
         anchors = Filler(pool, effort).fill_in()
@@ -119,7 +120,9 @@ def _segments(pool: Pool, front: Sequence[Row]) -> tuple[Costs, Costs]:
         by_size.setdefault((row["accelerator"], row["gpus"]), []).append(place)
     for smaller, larger in pairwise(sorted(by_size)):
         if smaller[0] == larger[0]:
-            pairs += product(*(spread_out(by_size[size], MOST_OF_A_SIZE) for size in (smaller, larger)))
+            pairs += product(
+                spread_out(by_size[smaller], MOST_OF_A_SIZE), spread_out(by_size[larger], MOST_OF_A_SIZE)
+            )
     costs, (starts, ends) = pool.costs(front), np.array(pairs).T
     return costs[starts], costs[ends]
 

@@ -1,0 +1,100 @@
+"""One design's explanation and sensitivities, as text."""
+
+from collections.abc import Iterator, Sequence
+
+from explorer.analysis.breakdowns import Breakdown
+from explorer.analysis.changes import Change
+from explorer.analysis.explain import Explanation, Headline
+from explorer.analysis.sensitivity import RankedInput, Sensitivity, Spread
+from explorer.analysis.wording import amount, percent, relative, setting, span
+from explorer.views import format as fmt
+from explorer.views.answer import lower_title
+from explorer.views.prose import bullets, introduction, mark, page, section, table, wrapped
+
+BAR = 20
+LEAST_SHARE = 0.001
+MOST_INPUTS = 8
+
+
+def explain_text(result: Explanation) -> str:
+    plan = ", ".join(f"{knob}={setting(value)}" for knob, value in result["plan"].items())
+    changes = result["changes"]
+    return page(
+        introduction(result),
+        section("Changes that make it feasible", _changes(result["remedies"])),
+        _headlines(result["headlines"]),
+        [wrapped(plan, "Plan: ", "  ")] if plan else [],
+        [wrapped(f"Bottleneck: {result['bottleneck']}. {result['bottleneck_words']}")] * result["runs"],
+        *([wrapped(note)] for note in result["notes"]),
+        *map(_breakdown, result["breakdowns"].values()),
+        section("Changes of one knob that cost nothing", _changes(changes["free"])),
+        *(
+            section(f"Changes that gain most on {lower_title(name)}, at a cost", _changes(best))
+            for name, best in changes["best"].items()
+        ),
+        section("Cautions", bullets(result["cautions"])),
+    )
+
+
+def _headlines(headlines: Sequence[Headline]) -> list[str]:
+    rows = [["", "Nominal", "P10-P90"]]
+    for one in headlines:
+        column = one["column"]
+        spread = fmt.interval(column, {f"{column}_p10": one["p10"], f"{column}_p90": one["p90"]})
+        rows.append([fmt.title(column), fmt.value(column, one["value"], with_unit=True), spread])
+    return table(rows) if headlines else []
+
+
+def _breakdown(one: Breakdown) -> list[str]:
+    lines = [f"{one['title']}: {amount(one['total'], one['unit'])}"]
+    for part in (part for part in one["parts"] if abs(part["share"]) >= LEAST_SHARE):
+        bar = "#" * min(round(BAR * part["share"]), BAR)
+        size, share = amount(part["value"], one["unit"]), relative(part["share"])
+        lines.append(f"  {part['name']:<41}{size:>10}{share:>6} {bar}".rstrip())
+    return lines
+
+
+def _changes(changes: Sequence[Change]) -> list[str]:
+    return bullets([_change(change) for change in changes])
+
+
+def _change(change: Change) -> str:
+    effects = [
+        f"{lower_title(name)} {relative(share, signed=True)}" for name, share in change["change"].items()
+    ]
+    effects = effects or [
+        f"{lower_title(name)} {fmt.value(name, one)}" for name, one in change["values"].items()
+    ]
+    flags = mark(change) + ("" if change["feasible"] else f" [breaks the limit on {change['violated']}]")
+    flags += "" if change["in_space"] else " [not in the space]"
+    step = f"{change['knob']} {setting(change['before'])} -> {setting(change['after'])}"
+    return f"{step}: {', '.join(effects)}{flags}"
+
+
+def sensitivity_text(result: Sensitivity) -> str:
+    legend = (
+        f"Sobol indices over {result['uncertain_inputs']} independent inputs. Alone: the share "
+        "of the variance that knowing the input would remove. Total: with its interactions."
+    )
+    blocks = [list(_spread(spread)) for spread in result["metrics"]]
+    return page(introduction(result), *blocks, [wrapped(legend)] * result["runs"])
+
+
+def _spread(spread: Spread) -> Iterator[str]:
+    column = spread["column"]
+    between = fmt.interval(column, {f"{column}_p10": spread["p10"], f"{column}_p90": spread["p90"]})
+    value = fmt.value(column, spread["value"], with_unit=True)
+    yield f"{fmt.title(column)}: {value}" + (f" (P10-P90 {between})" if between else "")
+    if spread["inputs"]:
+        yield "  Alone  Total"
+    for one in spread["inputs"][:MOST_INPUTS]:
+        yield wrapped(one["label"], f"  {percent(one['first_order']):>5}  {percent(one['total']):>5}  ")
+        yield from filter(None, [wrapped(_range(one), " " * 18)])
+    yield wrapped(spread["advice"], "  ")
+
+
+def _range(one: RankedInput) -> str:
+    if one["low"] is None or one["high"] is None:
+        return ""
+    moves = "" if one["figure"] == one["key"] else "moves "
+    return f"{moves}{one['figure']}: {span(one['low'], one['high'], one['unit'])}, {one['basis']}"
