@@ -37,3 +37,9 @@ def choose(condition: Array, if_true: Callable[[], Array], if_false: Callable[[]
     if not np.any(condition):
         return if_false()
     return np.where(condition, if_true(), if_false())
+
+
+def expected_maximum(count: Array) -> Array:
+    """Of `count` standard normals; within 3% from 8 to a million."""
+    log = np.log(count)
+    return np.sqrt(np.maximum(2 * log - np.log1p(np.pi * log) + 0.1 * (log > 0), 0))

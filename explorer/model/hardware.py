@@ -16,6 +16,8 @@ class Accelerator(NamedTuple):
     int8_flop_s: Array
     matmul_efficiency: Array
     narrow_matmul_efficiency: Array
+    sustained_share: Array
+    streaming_share: Array
     softmax_op_s: Array
     hbm_bytes: Array
     hbm_bytes_s: Array
@@ -235,7 +237,11 @@ class Library(NamedTuple):
     """The collective library."""
 
     launch_s: Array
+    eager_efficiency: Array
+    bulk_latency: Array
     chunking: Array
+    proxy_s: Array
+    most_rails: Array
     tree_efficiency: Array
     all_to_all_efficiency: Array
 

@@ -1,5 +1,6 @@
 """How far measurements back a prediction, and the model's own error as uncertain inputs."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,10 @@ from explorer.model.arrays import Array
 from explorer.scoring.figures import Figures, by_design, column, distinct_of
 from explorer.scoring.maturity import what_if_knobs
 from explorer.space.space import Design
+
+# A well-measured part at a size that only other parts were measured at is less of a leap than a new part.
+NEAR_EXTRAPOLATION = 0.25
+DOUBLINGS_PER_VARIANCE = 3.0  # beyond the largest size measured on any part
 
 
 class Spread(NamedTuple):
@@ -22,16 +27,33 @@ class Spread(NamedTuple):
     hypothetical: Array
 
 
-def evidence_of(catalog: Catalog, row: Design, family: str) -> str:
-    """`family` is an entry of kind `error`, such as "dense"."""
-    covered = catalog.entries("evidence").get(row["accelerator"])
-    alike = ("serving",) if family == "serving" else ("dense", "moe")
-    if covered is None or not any(covered.get(f"{one}_gpus", 0) for one in alike):
-        return "datasheet"
+class _Gap(NamedTuple):
+    """What lies between a design and the measurements."""
+
+    level: str
+    extrapolation: float  # how many times the variance `extrapolated` applies
+
+
+def _gap(catalog: Catalog, row: Design, family: str) -> _Gap:
+    entries, key = catalog.entries("evidence"), f"{family}_gpus"
     # Replicas work apart, so only the size of one needs to have been measured.
     gpus = row.get("replica_gpus") or row["gpus_used"]
-    within = gpus <= covered.get(f"{family}_gpus", 0) and not what_if_knobs(catalog, row)
-    return "measured" if within else "extrapolated"
+    largest = max(entry.traits.get(key, 0) for entry in entries.values())
+    beyond_all = max(math.log2(gpus / max(largest, 1)), 0) / DOUBLINGS_PER_VARIANCE
+    own = entries[row["accelerator"]].traits if row["accelerator"] in entries else {}
+    if not own.get("serving_gpus" if family == "serving" else "training_runs"):
+        return _Gap("datasheet", 1 + beyond_all)
+    if not own.get(key):
+        return _Gap("extrapolated", 1 + beyond_all)
+    unmeasured = row["scale_out"] == "tcp" or row.get("offload") not in (None, "none")
+    if gpus <= own[key] and not unmeasured and not what_if_knobs(catalog, row):
+        return _Gap("measured", 0.0)
+    return _Gap("extrapolated", (1 if unmeasured else NEAR_EXTRAPOLATION) + beyond_all)
+
+
+def evidence_of(catalog: Catalog, row: Design, family: str) -> str:
+    """`family` is an entry of kind `error`, such as "dense"."""
+    return _gap(catalog, row, family).level
 
 
 def _normals(figures: Figures, names: Sequence[str]) -> Array:
@@ -44,10 +66,12 @@ def error_factor(figures: Figures, rows: Sequence[Design], families: Sequence[st
     if not figures.drawn:
         return 1.0
     catalog, spread = figures.catalog, figures.bind(Spread, "error", families)
-    evidence = [evidence_of(catalog, row, family) for row, family in zip(rows, families, strict=True)]
-    beyond = column([level != "measured" for level in evidence])
-    unmeasured = column([level == "datasheet" for level in evidence])
-    own = np.sqrt(spread.accelerator**2 + beyond * spread.extrapolated**2 + unmeasured * spread.datasheet**2)
+    gaps = [_gap(catalog, row, family) for row, family in zip(rows, families, strict=True)]
+    own = np.sqrt(
+        spread.accelerator**2
+        + column([gap.extrapolation for gap in gaps]) * spread.extrapolated**2
+        + column([gap.level == "datasheet" for gap in gaps]) * spread.datasheet**2
+    )
     log_factor = spread.shared * figures.normal("model_error.shared")
     log_factor = log_factor + own * _normals(figures, [row["accelerator"] for row in rows])
     what_if = column([bool(what_if_knobs(catalog, row)) for row in rows])

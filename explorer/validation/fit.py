@@ -15,7 +15,7 @@ from explorer.validation.kind import Constant, Place, Tie
 from explorer.validation.measurements import Measurements, predict, predictions
 
 STEP = 1e-4  # of a finite difference, in prior standard deviations
-TOLERANCE = 1e-4
+TOLERANCE = 3e-5
 MOST_EVALUATIONS = 60
 # Rows of one source share its errors, so n of them count as this power of n.
 SOURCE_POWER = 0.7
@@ -35,6 +35,11 @@ class _Trials(Figures):
 
     def entry(self, kind: str, name: str) -> dict[str, Array]:
         return self._changed.get((kind, name)) or self._base.entry(kind, name)
+
+
+def _hinge(excess: Array) -> Array:
+    """Near 0 for no excess, and then growing with it. A sharp corner would stall the search."""
+    return np.logaddexp(0, 3 * excess) / 3
 
 
 class _Problem:
@@ -72,7 +77,9 @@ class _Problem:
         values = self.values(unknowns)
         moved = values - self.prior[:, None]
         pulls = [
-            (np.maximum(values[a] - values[b], 0) if tie.ordered else moved[a] - moved[b]) / tie.spread
+            _hinge((values[a] - values[b]) / tie.spread)
+            if tie.ordered
+            else (moved[a] - moved[b]) / tie.spread
             for a, b, tie in self._ties
         ]
         return np.vstack([self.misfits(unknowns), unknowns, *pulls])

@@ -19,6 +19,7 @@ class Case(NamedTuple):
     group: str  # cross-validation leaves out all the cases of a group together
     labels: Mapping[str, str]  # the report's breakdowns, such as {"accelerator": "b200"}
     noise: float = 0.05  # the usual error of such a row, in log units; a fit trusts it accordingly
+    error: str = ""  # the entry of the catalogue's kind `error` that such rows size
 
 
 class Measure(NamedTuple):

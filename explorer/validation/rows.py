@@ -6,7 +6,7 @@ from typing import Any
 from explorer.catalog.entries import Catalog, fold
 from explorer.errors import InputError
 from explorer.model.transformer import Shape
-from explorer.scoring.figures import Figures
+from explorer.scoring.figures import Figures, column
 from explorer.space.design import Design, resolve_design
 from explorer.space.hf_config import resolve_model
 from explorer.space.knobs import KNOBS, read_knob
@@ -34,6 +34,11 @@ def scale_label(gpus: int) -> str:
         if gpus <= most:
             return f"{least} to {most:,} GPUs"
     return "3,073 GPUs or more"
+
+
+def shape_columns(shapes: Iterable[Shape]) -> Shape:
+    fields = zip(*shapes, strict=True)
+    return Shape(*(column(values, bool if isinstance(values[0], bool) else float) for values in fields))
 
 
 class Reader:

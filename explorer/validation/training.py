@@ -13,7 +13,6 @@ from explorer.model.reliability import flap_stall_share
 from explorer.model.training.memory import usable_bytes
 from explorer.model.training.records import Job
 from explorer.model.training.step import step
-from explorer.model.transformer import Shape
 from explorer.scoring.figures import Figures, column
 from explorer.scoring.machine import machine_of
 from explorer.scoring.model_error import error_factor
@@ -26,7 +25,7 @@ from explorer.space.space import Design, Workload
 from explorer.space.tables import Row
 from explorer.validation.constants import training_constants
 from explorer.validation.kind import Case, Kind, Measure, Outcome
-from explorer.validation.rows import CLUSTER_COLUMNS, Reader, count, required, scale_label
+from explorer.validation.rows import CLUSTER_COLUMNS, Reader, count, required, scale_label, shape_columns
 from explorer.validation.training_plans import solved
 
 MOST_SEQ_LEN = 2**27
@@ -77,16 +76,21 @@ def _case(row: Row, reader: Reader) -> Case:
         "software": design["software"],
         "scale": scale_label(design["gpus"]),
     }
-    return Case(Run(workload, design), f"{name} on {accelerator}", labels, NOISE[family])
+    return Case(Run(workload, design), f"{name} on {accelerator}", labels, NOISE[family], family)
 
 
 def _jobs(workloads: Sequence[Workload]) -> Job:
-    fields = zip(*(workload.shape for workload in workloads), strict=True)
     return Job(
-        Shape(*(column(values, bool if isinstance(values[0], bool) else float) for values in fields)),
+        shape_columns([workload.shape for workload in workloads]),
         column([workload.seq_len for workload in workloads]),
         column([workload.lora_rank for workload in workloads]),
     )
+
+
+def _as_sold(figures: Figures, row: Design) -> Design:
+    """A run that used a part of each domain was still made on the machine that its vendor sells."""
+    native = figures.catalog.entry("accelerator", row["accelerator"])["scale_up_domain"]
+    return row | {"scale_up_domain": max(row["scale_up_domain"], native)}
 
 
 def _predict(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
@@ -96,7 +100,9 @@ def _predict(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
     plan, _, held, load = planned(figures, _jobs(workloads), rows, machine)
     net = network(*machine)
     step_s = step(net, plan, load, spill_of(machine, net, plan.gpus)).total
-    error = error_factor(figures, rows, [family_of(workload) for workload in workloads])
+    error = error_factor(
+        figures, [_as_sold(figures, row) for row in rows], [family_of(workload) for workload in workloads]
+    )
     return {
         _STEP.predicted: error * step_s * (1 + flap_stall_share(*machine, plan.gpus)),
         _MEMORY.predicted: held.total / 1e9,

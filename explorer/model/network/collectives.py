@@ -32,7 +32,7 @@ def _up_bytes_s(net: Network, local: Array) -> Array:
     """A mesh has one link to each peer, so a small group leaves the others idle."""
     return choose(
         net.mesh_peers > 0,
-        lambda: net.up_bytes_s * np.clip((local - 1) / np.maximum(net.mesh_peers, 1), 1 / 7, 1),
+        lambda: net.up_bytes_s * np.minimum(np.maximum(local - 1, 1) / np.maximum(net.mesh_peers, 1), 1),
         lambda: net.up_bytes_s,
     )
 
@@ -53,12 +53,18 @@ def _out_bytes_s(net: Network, group: Group, *, everyone: bool) -> Array:
 
 
 def _out_step_s(net: Network, messages: Array) -> Array:
-    return net.out_step_s + timeout_delay_s(loss=net.loss, messages=messages, timeout_s=net.timeout_s)
+    waiting_s = timeout_delay_s(loss=net.loss, messages=messages, timeout_s=net.timeout_s)
+    return net.library.proxy_s + net.out_step_s + waiting_s
 
 
 def _pipelined_s(net: Network, latency_s: Array, wire_s: Array) -> Array:
-    """Small chunks pay the latency often and large ones fill the pipe slowly; the best costs a square root."""
-    return latency_s + wire_s + net.library.chunking * np.sqrt(latency_s * wire_s)
+    """The faster of an eager protocol, which spends bandwidth on flags, and a bulk one, which synchronises.
+
+    Small chunks pay the latency often and large ones fill the pipe slowly; the best costs a square root.
+    """
+    library = net.library
+    bulk_s = library.bulk_latency * latency_s + wire_s + library.chunking * np.sqrt(latency_s * wire_s)
+    return np.minimum(latency_s + wire_s / library.eager_efficiency, bulk_s)
 
 
 def _inside_s(net: Network, group: Group, size_bytes: Array, passes: float) -> Array:
@@ -86,7 +92,8 @@ def _across_s(net: Network, group: Group, size_bytes: Array, passes: float) -> A
     """The faster of one ring over every rail, and a ring in each domain joined by a tree."""
     ranks, local, domains = group.ranks, group.local, group.domains
     up_s = size_bytes / _up_bytes_s(net, local)
-    out_s = (domains > 1) * size_bytes / (local * _out_bytes_s(net, group, everyone=False))
+    rails = np.minimum(local, net.library.most_rails)
+    out_s = (domains > 1) * size_bytes / (rails * _out_bytes_s(net, group, everyone=False))
     out_step_s = _out_step_s(net, ranks)
 
     ring_latency_s = net.library.launch_s + passes * (
@@ -96,17 +103,18 @@ def _across_s(net: Network, group: Group, size_bytes: Array, passes: float) -> A
         net, ring_latency_s, passes * (1 - 1 / ranks) * np.maximum((local > 1) * up_s, out_s)
     )
 
-    inner_s = passes * (1 - 1 / local) * up_s
-    outer_s = passes * (1 - 1 / domains) * out_s / net.library.tree_efficiency
+    tree_wire_s = passes * (1 - 1 / domains) * out_s / net.library.tree_efficiency
     if passes == 2:
-        inner_s = np.minimum(inner_s, _switch_wire_s(net, local, size_bytes))
-        outer_s = np.where(net.out_reduces, np.minimum(outer_s, out_s / net.library.tree_efficiency), outer_s)
+        inner_s = np.minimum(2 * (1 - 1 / local) * up_s, _switch_wire_s(net, local, size_bytes))
+        tree_wire_s = np.maximum(
+            inner_s, np.where(net.out_reduces, out_s / net.library.tree_efficiency, tree_wire_s)
+        )
     tree_latency_s = net.library.launch_s + passes * (
         (local - 1) * net.up_step_s + np.log2(domains) * out_step_s
     )
-    # Only an all-reduce overlaps its two levels.
-    tree_wire_s = np.maximum(inner_s, outer_s) if passes == 2 else inner_s + outer_s
-    return np.minimum(ring_s, _pipelined_s(net, tree_latency_s, tree_wire_s))
+    best_s = np.minimum(ring_s, _pipelined_s(net, tree_latency_s, tree_wire_s))
+    # A gather has a tree only where each domain holds one rank.
+    return best_s if passes == 2 else np.where(local > 1, ring_s, best_s)
 
 
 def _ring_or_tree_s(net: Network, group: Group, size_bytes: Array, passes: float) -> Array:
@@ -148,6 +156,7 @@ def all_to_all_s(net: Network, group: Group, size_bytes: Array, merged_share: Ar
 def send_s(net: Network, group: Group, size_bytes: Array) -> Array:
     """From one rank to the next, over the slowest such hop in the group."""
     across = group.domains > 1
-    bytes_s = np.where(across, _out_bytes_s(net, group, everyone=False), _up_bytes_s(net, 2.0))
+    out_bytes_s = _out_bytes_s(net, group, everyone=False) * net.library.all_to_all_efficiency
+    bytes_s = np.where(across, out_bytes_s, _up_bytes_s(net, 2.0))
     latency_s = net.library.launch_s + np.where(across, _out_step_s(net, 1.0), net.up_step_s)
     return (group.ranks > 1) * _pipelined_s(net, latency_s, size_bytes / bytes_s)

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.model import transformer as tf
-from explorer.model.arrays import Array
+from explorer.model.arrays import Array, expected_maximum
 from explorer.model.hardware import Accelerator
 from explorer.model.precision import matmul_flop_s
 from explorer.model.training.records import FULL, NO_RECOMPUTE, SELECTIVE, Job, Plan, Settings, Software
-from explorer.model.training.weights import attention_weights, moe_share, plain_mlp_width
+from explorer.model.training.weights import Weights, moe_share, plain_mlp_width, up_projection_weights
 
-# An unfused softmax, mask and dropout move each score this many bytes, forward and backward.
-SCORE_BYTES = 30.0
-LOGIT_BYTES = 16.0
+# A fused kernel works on whole tiles, so the causal mask's edge costs each query about this many more keys.
+EDGE_KEYS = 64.0
+# Selective recompute reruns about this share of the forward element-wise work.
+CHEAP_SHARE = 0.5
 
 
 class Kernels(NamedTuple):
@@ -31,72 +32,128 @@ class Kernels(NamedTuple):
         return self.matmul_s + self.expert_s + self.attention_s + self.elementwise_s
 
 
-def _matmul_s(
-    gpu: Accelerator, software: Software, element_bytes: Array, *, rows: Array, weights: Array, edges: Array
-) -> Array:
-    """One pass of `rows` tokens over matrices with `weights` entries, whose sides add up to `edges`."""
-    arithmetic_s = 2 * rows * weights / (matmul_flop_s(gpu, element_bytes) * software.gemm_efficiency)
-    cast_bytes = (element_bytes < 2) * software.cast_passes * rows * edges / 2
-    return (
-        arithmetic_s + (software.gemm_traffic * 2 * (weights + rows * edges) + cast_bytes) / gpu.hbm_bytes_s
+class Rates(NamedTuple):
+    """What this software gets from this accelerator, hour after hour."""
+
+    wide_flop_s: Array
+    flop_s: Array  # at the plan's precision
+    attention_flop_s: Array
+    bytes_s: Array
+
+
+def rates(settings: Settings, gpu: Accelerator, software: Software) -> Rates:
+    wide = matmul_flop_s(gpu, 2.0) * gpu.sustained_share
+    narrow = matmul_flop_s(gpu, settings.element_bytes) * gpu.sustained_share * software.narrow_efficiency
+    return Rates(
+        wide_flop_s=wide * software.gemm_efficiency,
+        flop_s=np.where(settings.element_bytes < 2, narrow, wide) * software.gemm_efficiency,
+        attention_flop_s=wide * software.attention_efficiency,
+        bytes_s=gpu.hbm_bytes_s * gpu.streaming_share,
     )
 
 
-def _attention_s(job: Job, plan: Plan, settings: Settings, gpu: Accelerator, software: Software) -> Array:
-    """The forward pass. Unfused attention computes the masked half too, and keeps the scores in memory."""
+def _traffic_s(settings: Settings, software: Software, rate: Rates, elements: Array) -> Array:
+    """Moving a matmul's inputs and outputs, and casting the inputs. A narrower format takes more scaling."""
+    narrow = settings.element_bytes
+    cast_bytes = (narrow < 2) * software.cast_bytes / (2 * narrow)
+    return elements * (2 * software.gemm_traffic + cast_bytes) / rate.bytes_s
+
+
+def _plain_s(job: Job, plan: Plan, settings: Settings, software: Software, rate: Rates, w: Weights) -> Array:
+    """One pass over the projections and the plain MLP. Each matmul ends on a part-filled wave of tiles."""
+    shape, tokens, width = job.shape, plan.tokens(job), plain_mlp_width(job.shape)
+    heads_width = (shape.heads + shape.kv_heads) * (tf.qk_dim(shape) + tf.v_dim(shape))
+    matmuls = np.where(width > 0, 4, 2)
+    edges = matmuls * shape.hidden + (heads_width + tf.mlp_matrices(shape) * width) / plan.tp
+    idle = software.gemm_tail * (edges + matmuls * tokens) / 3
+    return 2 * (tokens * w.dense + idle) / rate.flop_s + _traffic_s(settings, software, rate, tokens * edges)
+
+
+def _routed_tokens(job: Job, plan: Plan, software: Software) -> Array:
+    """Token copies on the fullest rank. Many experts on a rank even out each other's load."""
     shape = job.shape
-    keys = np.where(settings.flash_attention, tf.attended_tokens(shape, job.seq_len), job.seq_len)
-    scores = plan.micro_batch * job.seq_len * keys * shape.heads / (plan.cp * plan.tp)
-    flop_s = matmul_flop_s(gpu, 2.0) * software.attention_efficiency
-    softmax_s = np.where(settings.flash_attention, 0.5 / gpu.softmax_op_s, SCORE_BYTES / 3 / gpu.hbm_bytes_s)
-    return scores * (2 * (tf.qk_dim(shape) + tf.v_dim(shape)) / flop_s + softmax_s)
+    spread = software.routing_spread * np.sqrt(plan.ep / np.maximum(shape.experts, 1))
+    mean = plan.tokens(job) * shape.experts_per_token * plan.expert_tp / plan.tp
+    return moe_share(shape) * mean * (1 + spread * expected_maximum(plan.ep))
 
 
-def kernels(job: Job, plan: Plan, settings: Settings, gpu: Accelerator, software: Software) -> Kernels:
-    shape, tp, narrow = job.shape, plan.tp, settings.element_bytes
-    tokens = plan.micro_batch * job.seq_len / plan.cp
-    sparse, matrices, width = moe_share(shape), tf.mlp_matrices(shape), plain_mlp_width(shape)
-    again = plan.recompute == FULL
+def _experts_s(
+    job: Job, plan: Plan, settings: Settings, software: Software, rate: Rates, routed: Array
+) -> Array:
+    """One pass. A rank with one expert runs a plain matmul; several need a grouped one, padded to whole tiles."""
+    shape = job.shape
+    width, local = shape.expert_ffn_hidden / plan.expert_tp, np.maximum(shape.experts / plan.ep, 1)
+    rows = routed + moe_share(shape) * local * software.expert_padding
+    slowdown = 1 + (1 / software.expert_efficiency - 1) * (1 - 1 / local)
+    edges = 2 * shape.hidden + tf.mlp_matrices(shape) * width
+    arithmetic_s = 2 * rows * tf.mlp_parameters(shape, width) * slowdown / rate.flop_s
+    return arithmetic_s + _traffic_s(settings, software, rate, routed * edges)
+
+
+def _attention_s(
+    job: Job, plan: Plan, settings: Settings, gpu: Accelerator, software: Software, rate: Rates
+) -> Array:
+    """Unfused attention computes the masked half too, and keeps the scores in memory."""
+    shape, fused = job.shape, settings.flash_attention
+    width = tf.qk_dim(shape) + tf.v_dim(shape)
+    keys = np.minimum(tf.attended_tokens(shape, job.seq_len) + EDGE_KEYS * plan.cp, job.seq_len)
+    scores = plan.tokens(job) * np.where(fused, keys, job.seq_len) * shape.heads / plan.tp
+    vector_ops = software.softmax_ops + software.attention_vector_ops * width
+    softmax_s = np.where(fused, vector_ops / gpu.softmax_op_s, software.score_bytes / rate.bytes_s)
+    # A fused backward pass rebuilds the scores itself; an unfused one rebuilds them under any recompute.
+    passes = np.where(fused, 3.5 + (plan.recompute == FULL), 3 + (plan.recompute != NO_RECOMPUTE))
+    return passes * scores * (2 * width / rate.attention_flop_s + softmax_s)
+
+
+def _moved_bytes(job: Job, plan: Plan, settings: Settings, software: Software, routed: Array) -> Array:
+    """By norms, residuals, the activation function and routing, forward and backward."""
+    shape, tokens = job.shape, plan.tokens(job)
+    residual = tokens * shape.hidden / np.where(settings.sequence_parallel, plan.tp, 1)
+    inner = tokens * plain_mlp_width(shape) / plan.tp + routed * shape.expert_ffn_hidden / plan.expert_tp
+    return 2 * (
+        software.elementwise_passes * residual
+        + software.activation_passes * inner * (3 * tf.mlp_matrices(shape) - 1)
+        + software.routing_passes * routed * shape.hidden
+    )
+
+
+def _weight_bytes(job: Job, plan: Plan, settings: Settings, software: Software) -> Array:
+    """Moved for each weight and micro-batch, however few its tokens: reading it, and summing its gradient."""
+    summed = (job.lora_rank == 0) * 2 * settings.grad_bytes
+    return software.weight_traffic * (4 + summed) + (plan.zero_stage >= 3) * software.gather_bytes
+
+
+def _launch_s(job: Job, plan: Plan, settings: Settings, software: Software) -> Array:
+    shape = job.shape
+    experts_s = software.moe_launch_s + software.expert_launch_s * shape.experts / plan.ep
+    casts = np.where(settings.element_bytes < 2, software.narrow_launches, 1)
+    return casts * (software.layer_launch_s + moe_share(shape) * experts_s)
+
+
+def _head_s(job: Job, plan: Plan, software: Software, rate: Rates, passes: Array) -> Array:
+    """The head stays in 16 bits."""
+    logits = plan.tokens(job) * job.shape.vocab / plan.tp
+    return logits * (passes * 2 * job.shape.hidden / rate.wide_flop_s + software.logit_bytes / rate.bytes_s)
+
+
+def kernels(
+    job: Job, plan: Plan, settings: Settings, gpu: Accelerator, software: Software, w: Weights
+) -> Kernels:
+    rate, routed = rates(settings, gpu, software), _routed_tokens(job, plan, software)
+    full, selective = plan.recompute == FULL, plan.recompute == SELECTIVE
     # Frozen weights need the gradient of their input, but none of their own.
     passes = np.where(job.lora_rank > 0, 2, 3)
-    stretch = 1 + again / 3 + (plan.recompute == SELECTIVE) / 12
-
-    heads_width = (shape.heads + shape.kv_heads) * (tf.qk_dim(shape) + tf.v_dim(shape))
-    plain_weights = attention_weights(shape, tp) + tf.mlp_parameters(shape, width) / tp
-    plain_edges = np.where(width > 0, 4, 2) * shape.hidden + (heads_width + matrices * width) / tp
-    plain_s = _matmul_s(gpu, software, narrow, rows=tokens, weights=plain_weights, edges=plain_edges)
-
-    local_experts = shape.experts / plan.ep
-    routed = tokens * shape.experts_per_token * plan.expert_tp / tp
-    expert_width = shape.expert_ffn_hidden / plan.expert_tp
-    one_expert_s = _matmul_s(
-        gpu,
-        software,
-        narrow,
-        rows=routed / np.maximum(local_experts, 1),
-        weights=tf.mlp_parameters(shape, expert_width),
-        edges=2 * shape.hidden + matrices * expert_width,
-    )
-
-    residual = tokens * shape.hidden / np.where(settings.sequence_parallel, tp, 1)
-    activation = (tokens * width / tp + sparse * routed * expert_width) * (3 * matrices - 1)
-    moved = (
-        software.elementwise_passes * residual
-        + activation
-        + software.routing_passes * sparse * routed * shape.hidden
-    )
-
-    vocab = shape.vocab / tp
-    head_s = _matmul_s(
-        gpu, software, 2.0, rows=tokens, weights=shape.hidden * vocab, edges=shape.hidden + vocab
-    )
-    # A fused backward pass rebuilds the scores itself; an unfused one rebuilds them under any recompute.
-    attention_passes = np.where(settings.flash_attention, 3.5 + again, 3 + (plan.recompute != NO_RECOMPUTE))
+    matmul_passes = passes + full + selective * settings.selective_matmuls
+    stretch = 1 + (full + selective * CHEAP_SHARE) / 3
+    rebuilt_s = selective * 2 * plan.tokens(job) * up_projection_weights(job.shape) / (plan.tp * rate.flop_s)
+    weight_s = _weight_bytes(job, plan, settings, software) / rate.bytes_s
+    moved_s = _moved_bytes(job, plan, settings, software, routed) / rate.bytes_s
     return Kernels(
-        matmul_s=(passes + again) * plain_s,
-        expert_s=(passes + again) * sparse * local_experts * one_expert_s / software.expert_efficiency,
-        attention_s=attention_passes * _attention_s(job, plan, settings, gpu, software),
-        elementwise_s=stretch * 2 * moved / gpu.hbm_bytes_s,
-        launch_s=stretch * (software.layer_launch_s + sparse * software.moe_launch_s),
-        head_s=passes * head_s + LOGIT_BYTES * tokens * vocab / gpu.hbm_bytes_s,
+        matmul_s=matmul_passes * _plain_s(job, plan, settings, software, rate, w) + rebuilt_s,
+        expert_s=matmul_passes * _experts_s(job, plan, settings, software, rate, routed),
+        attention_s=_attention_s(job, plan, settings, gpu, software, rate),
+        elementwise_s=stretch * (moved_s + moe_share(job.shape) * software.moe_sync_s)
+        + (w.dense + w.expert) * weight_s,
+        launch_s=stretch * _launch_s(job, plan, settings, software),
+        head_s=_head_s(job, plan, software, rate, passes) + w.embedding * weight_s,
     )

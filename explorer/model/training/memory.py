@@ -45,28 +45,37 @@ def usable_bytes(hbm_bytes: Array) -> Array:
     return (hbm_bytes - RUNTIME_BYTES) / (1 + FRAGMENTATION)
 
 
+def _attention_bytes(job: Job, plan: Plan, settings: Settings) -> tuple[Array, Array]:
+    """For each token: what attention keeps, and the part of that which is cheap to rebuild."""
+    shape, latent = job.shape, job.shape.kv_lora_rank > 0
+    kv_heads = np.where(latent, shape.heads, shape.kv_heads) / kv_split(shape, plan.tp)
+    inputs = 2 * (shape.heads / plan.tp * tf.qk_dim(shape) + kv_heads * (tf.qk_dim(shape) + tf.v_dim(shape)))
+    output = 2 * shape.heads / plan.tp * tf.v_dim(shape)
+    latents = 2 * (shape.q_lora_rank + shape.kv_lora_rank)
+    scores = np.where(settings.flash_attention, 0, 5 * shape.heads * job.seq_len / plan.tp)
+    return inputs + output + latents + scores, latent * inputs + scores
+
+
 def layer_activation_bytes(job: Job, plan: Plan, settings: Settings) -> tuple[Array, Array]:
     """For one micro-batch: what a layer keeps for the backward pass, and what it needs while it runs."""
     shape, tp = job.shape, plan.tp
     narrow = np.maximum(settings.element_bytes, 1)  # matmul inputs are kept in their own format
     residual = shape.hidden / np.where(settings.sequence_parallel, tp, 1)
-    head_width = tf.qk_dim(shape) + tf.v_dim(shape)
-    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
-    attention = 2 * head_width * (shape.heads / tp + kv_heads / kv_split(shape, tp))
+    attention, cheap_attention = _attention_bytes(job, plan, settings)
     copies = moe_share(shape) * shape.experts_per_token
     width = (plain_mlp_width(shape) + copies * shape.expert_ffn_hidden) / tp
-    kept = (
+    # Norm outputs and the activation function's output are cheap to rebuild too.
+    cheap = cheap_attention + narrow * (2 * residual + width)
+    costly = (
         4 * residual
-        + attention
+        + (attention - cheap_attention)
         + 2 * (tf.mlp_matrices(shape) - 1) * width
-        + copies * shape.hidden * (narrow + 2) * plan.expert_tp / tp
+        + copies * shape.hidden * narrow * plan.expert_tp / tp
     )
-    # Selective recompute drops what is cheap to rebuild: scores, norm outputs and the activation function's output.
-    scores = np.where(settings.flash_attention, 0, 5 * shape.heads * job.seq_len / tp)
-    cheap = scores + narrow * (2 * residual + width)
-    tokens = plan.micro_batch * job.seq_len / plan.cp
-    stored = np.where(plan.recompute == FULL, 2 * residual, kept + (plan.recompute == NO_RECOMPUTE) * cheap)
-    return tokens * stored, tokens * (kept + cheap)
+    selected = np.maximum(costly * (1 - settings.selective_matmuls), 2 * residual)
+    stored = np.where(plan.recompute == NO_RECOMPUTE, costly + cheap, selected)
+    tokens = plan.tokens(job)
+    return tokens * np.where(plan.recompute == FULL, 2 * residual, stored), tokens * (costly + cheap)
 
 
 def _state_bytes(
@@ -105,30 +114,45 @@ def _offload(memory: Memory, offload: Array, layer_bytes: Array) -> Memory:
     return kept._replace(offloaded=memory.total - kept.total)
 
 
+def _last_stage_weights(job: Job, w: Weights) -> Weights:
+    """A few dense layers lead a mixture of experts, so its last stage has none of them."""
+    sparse = moe_share(job.shape)
+    return w._replace(expert=w.expert / np.where(sparse > 0.5, sparse, 1))
+
+
 def memory(job: Job, plan: Plan, settings: Settings) -> Memory:
     shape, w = job.shape, weights(job, plan)
     stored, running = layer_activation_bytes(job, plan, settings)
-    alone = plan.pp == 1
+    alone = np.equal(plan.pp, 1)
     copies = np.where(settings.dualpipe & ~alone, 2, 1)  # DualPipe holds a stage from each direction
     gathers = (plan.zero_stage >= 3) | (plan.offload == WEIGHTS)
-    buffers = WEIGHT_BYTES * (w.dense + w.expert) * np.where(gathers, 3, 1) + (running - stored) * (
-        stored < running
-    )
-    logits = 6 * plan.micro_batch * job.seq_len / plan.cp * shape.vocab / plan.tp + WEIGHT_BYTES * w.embedding
+    buffers = WEIGHT_BYTES * (w.dense + w.expert) * np.where(gathers, 3, 1) + (running - stored)
+    logits = settings.kept_logit_bytes * plan.tokens(job) * shape.vocab / plan.tp + WEIGHT_BYTES * w.embedding
 
-    def stage(layers: Array, tables: Array, in_flight: Array, has_head: Array) -> Memory:
+    def stage(w: Weights, layers: Array, tables: Array, in_flight: Array, has_head: Array) -> Memory:
         state = _state_bytes(job, plan, settings, w, copies * layers, tables)
-        held = state._replace(activations=layers * in_flight * stored, working=buffers + has_head * logits)
+        held = state._replace(
+            optimizer=state.optimizer / np.where(plan.zero_stage >= 1, copies, 1),
+            activations=layers * in_flight * stored,
+            working=buffers + has_head * logits,
+        )
         return _offload(held, plan.offload, stored)
 
-    both_tables = np.where(shape.tied_embeddings, 1, 2)
+    both_ends = alone | settings.dualpipe
     first = stage(
+        w,
         pipeline.most_layers(shape.layers, plan.pp),
-        np.where(alone | settings.dualpipe, both_tables, 1),
+        np.where(both_ends & np.logical_not(shape.tied_embeddings), 2, 1),
         pipeline.micro_batches_in_flight(plan, settings.dualpipe),
-        alone | settings.dualpipe,
+        both_ends,
     )
-    last = stage(pipeline.last_stage_layers(shape.layers, plan.pp), 1, 1, True)
-    first_is_fuller = first.total >= last.total
-    fullest = Memory(*(np.where(first_is_fuller, a, b) for a, b in zip(first, last, strict=True)))
-    return fullest._replace(offloaded=np.maximum(first.offloaded, last.offloaded))
+    last = stage(
+        _last_stage_weights(job, w),
+        pipeline.last_stage_layers(shape.layers, plan.pp),
+        1,
+        pipeline.last_stage_in_flight(plan),
+        True,
+    )
+    last_is_fuller = ~alone & (last.total > first.total)
+    fullest = Memory(*(np.where(last_is_fuller, b, a) for a, b in zip(first, last, strict=True)))
+    return fullest._replace(offloaded=np.maximum(first.offloaded, ~alone * last.offloaded))

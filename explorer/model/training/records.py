@@ -47,6 +47,10 @@ class Plan(NamedTuple):
     def expert_dp(self) -> Array:
         return np.maximum(self.tp * self.cp * self.dp / (self.ep * self.expert_tp), 1)
 
+    def tokens(self, job: Job) -> Array:
+        """Of one micro-batch, on one context-parallel rank."""
+        return self.micro_batch * job.seq_len / self.cp
+
 
 class Settings(NamedTuple):
     """What the user or the software profile chooses."""
@@ -57,25 +61,46 @@ class Settings(NamedTuple):
     sequence_parallel: Array
     tp_overlap: Array
     flash_attention: Array
+    selective_matmuls: Array
+    kept_logit_bytes: Array
 
 
 class Software(NamedTuple):
     """A software profile's constants; the catalogue says what each means."""
 
     gemm_efficiency: Array
+    narrow_efficiency: Array
     gemm_traffic: Array
-    expert_efficiency: Array
+    gemm_tail: Array
+    weight_traffic: Array
+    gather_bytes: Array
+    cast_bytes: Array
     attention_efficiency: Array
+    softmax_ops: Array
+    attention_vector_ops: Array
+    score_bytes: Array
     elementwise_passes: Array
-    cast_passes: Array
+    activation_passes: Array
+    logit_bytes: Array
+    expert_efficiency: Array
+    expert_padding: Array
     routing_passes: Array
+    routing_spread: Array
+    dispatch_efficiency: Array
+    dispatch_merging: Array
     layer_launch_s: Array
     moe_launch_s: Array
+    expert_launch_s: Array
+    narrow_launches: Array
+    moe_sync_s: Array
+    handover_s: Array
     tp_overlap_share: Array
+    tp_backward_share: Array
     cp_overlap_share: Array
     ep_overlap_share: Array
     pp_overlap_share: Array
     dp_overlap_share: Array
+    optimizer_bytes: Array
     step_overhead_s: Array
     jitter: Array
 

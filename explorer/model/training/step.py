@@ -41,10 +41,19 @@ class Step(NamedTuple):
         return sum(self)
 
 
-def _overlapped_s(net: Network, group: Group, time_s: Array, window_s: Array) -> Array:
+class _Traffic(NamedTuple):
+    """Of one layer and micro-batch: exposed seconds, and those in which the NICs are busy."""
+
+    tp_s: Array
+    cp_s: Array
+    ep_s: Array
+    nic_s: Array
+
+
+def _exposed_s(net: Network, group: Group, time_s: Array, share: Array, window_s: Array) -> Array:
     """Even a hidden transfer slows the kernels beside it, by the cores that it holds."""
-    share = np.where(group.domains > 1, net.out_compute_share, net.up_compute_share)
-    return exposed(time_s, window_s) + share * np.minimum(time_s, window_s)
+    held = np.where(group.domains > 1, net.out_compute_share, net.up_compute_share)
+    return time_s - share * (1 - held) * np.minimum(time_s, window_s)
 
 
 def _reduce_s(net: Network, group: Group, size_bytes: Array, scattered: Array, halves: float) -> Array:
@@ -56,21 +65,49 @@ def _reduce_s(net: Network, group: Group, size_bytes: Array, scattered: Array, h
     )
 
 
-def _gradient_s(net: Network, plan: Plan, work: Work) -> tuple[Array, Array]:
-    """Exposed and total time of the data-parallel traffic. The first and last layer's has nothing to hide behind."""
+def _layer_traffic(net: Network, plan: Plan, work: Work) -> _Traffic:
+    """Each kind hides behind other time than the last did, so that faster kernels never slow a step."""
+    tp_s = cp_s = ep_s = nic_s = 0.0
+    if np.any(plan.tp > 1):
+        group = place(plan.tp, 1.0, work.domain_gpus)
+        time_s = work.tp_count * _reduce_s(net, group, work.tp_bytes, work.tp_scattered, 2)
+        tp_s = _exposed_s(net, group, time_s, work.tp_share, work.tp_window_s)
+        nic_s = (group.domains > 1) * time_s
+    if np.any(plan.cp > 1):
+        group = place(plan.cp, plan.tp, work.domain_gpus)
+        time_s = work.cp_count * all_gather_s(net, group, work.cp_bytes)
+        cp_s = _exposed_s(net, group, time_s, work.cp_share, work.cp_window_s)
+        nic_s = nic_s + (group.domains > 1) * time_s
+    if np.any(plan.ep > 1):
+        group = place(plan.ep, plan.expert_tp, work.domain_gpus)
+        time_s = work.ep_count * all_to_all_s(net, group, work.ep_bytes, work.ep_merged_share)
+        ep_s = _exposed_s(net, group, time_s, work.ep_share, work.layer_s + tp_s + cp_s - nic_s)
+        nic_s = nic_s + (group.domains > 1) * time_s
+    return _Traffic(tp_s, cp_s, ep_s, nic_s)
+
+
+def _handover_s(net: Network, plan: Plan, work: Work, stage_s: Array) -> Array:
+    """Exposed time of one micro-batch's sends, forward and backward, at each of a stage's chunks."""
+    if not np.any(plan.pp > 1):
+        return 0.0
+    group = place(plan.pp, plan.tp * plan.cp * plan.dp, work.domain_gpus)
+    time_s = 2 * plan.vpp * send_s(net, group, work.pp_bytes)
+    return work.pp_handover_s + _exposed_s(net, group, time_s, work.pp_share, stage_s)
+
+
+def _gradient_s(net: Network, plan: Plan, work: Work, free_s: Array) -> tuple[Array, Array]:
+    """Exposed time of the data-parallel traffic, and the NICs' time. A micro-batch leaves them `free_s`."""
     sharded = plan.zero_stage >= 1
     dense = place(plan.dp * plan.cp, plan.tp, work.domain_gpus)
     call_s = _reduce_s(net, dense, work.dp_dense_bytes, sharded, 1)
     if np.any(work.dp_expert_bytes):
         experts = place(plan.expert_dp, plan.ep * plan.expert_tp, work.domain_gpus)
-        call_s = call_s + (work.dp_expert_bytes > 0) * _reduce_s(
-            net, experts, work.dp_expert_bytes, sharded, 1
-        )
+        expert_s = _reduce_s(net, experts, work.dp_expert_bytes, sharded, 1)
+        call_s = call_s + (work.dp_expert_bytes > 0) * expert_s
     total_s = work.dp_count * call_s
-    ends_s = total_s / work.most_layers
-    return ends_s + _overlapped_s(net, dense, total_s - ends_s, work.dp_window_s), (
-        dense.domains > 1
-    ) * total_s
+    ends_s = total_s * work.dp_end_share
+    rest_s = _exposed_s(net, dense, total_s - ends_s, work.dp_share, work.dp_micro_batches * free_s)
+    return ends_s + rest_s, (dense.domains > 1) * total_s
 
 
 def _offload_s(work: Work, spill: Spill, nic_busy_s: Array) -> Array:
@@ -80,40 +117,26 @@ def _offload_s(work: Work, spill: Spill, nic_busy_s: Array) -> Array:
 
 
 def step(net: Network, plan: Plan, work: Work, spill: Spill) -> Step:
-    micro_batches, domain_gpus = work.micro_batches, work.domain_gpus
-    tensor = place(plan.tp, 1.0, domain_gpus)
-    tp_s = work.tp_count * _reduce_s(net, tensor, work.tp_bytes, work.tp_scattered, 2)
-    tp_s = _overlapped_s(net, tensor, tp_s, work.tp_window_s)
-    context = place(plan.cp, plan.tp, domain_gpus)
-    cp_s = _overlapped_s(
-        net, context, work.cp_count * all_gather_s(net, context, work.cp_bytes), work.cp_window_s
-    )
-    ep_s = ep_busy_s = 0.0
-    if np.any(plan.ep > 1):
-        experts = place(plan.ep, plan.expert_tp, domain_gpus)
-        ep_total_s = work.ep_count * all_to_all_s(net, experts, work.ep_bytes, work.ep_merged_share)
-        ep_s = _overlapped_s(net, experts, ep_total_s, work.ep_window_s)
-        ep_busy_s = (experts.domains > 1) * ep_total_s * micro_batches * work.most_layers
-    stages = place(plan.pp, plan.tp * plan.cp * plan.dp, domain_gpus)
-    pp_s = exposed(2 * plan.vpp * send_s(net, stages, work.pp_bytes), work.pp_window_s)
-    dp_s, dp_busy_s = _gradient_s(net, plan, work)
-
-    traffic_s = tp_s + cp_s + ep_s
+    micro_batches, traffic = work.micro_batches, _layer_traffic(net, plan, work)
+    traffic_s = traffic.tp_s + traffic.cp_s + traffic.ep_s
     layer_s = soft_max(work.layer_s + traffic_s, work.launch_s)
     mean_stage_s = work.mean_layers * layer_s + work.head_s / plan.pp
     slowest_stage_s = np.maximum(work.most_layers * layer_s, work.last_layers * layer_s + work.head_s)
     # The first micro-batch crosses every stage; the others follow at the slowest stage's pace.
     pipeline_s = (micro_batches - 1) * slowest_stage_s + (1 + work.bubble) * mean_stage_s
-    layer_runs = micro_batches * work.mean_layers
+    pp_s = _handover_s(net, plan, work, mean_stage_s)
+    stage_nic_s = work.mean_layers * traffic.nic_s
+    dp_s, dp_nic_s = _gradient_s(net, plan, work, mean_stage_s + pp_s - stage_nic_s)
+    layer_runs, offloads = micro_batches * work.mean_layers, np.any(work.offload_moved_bytes)
     return Step(
         compute=micro_batches * mean_stage_s - layer_runs * traffic_s,
         bubble=exposed(pipeline_s, micro_batches * mean_stage_s),
-        tp=layer_runs * tp_s,
-        cp=layer_runs * cp_s,
-        ep=layer_runs * ep_s,
+        tp=layer_runs * traffic.tp_s,
+        cp=layer_runs * traffic.cp_s,
+        ep=layer_runs * traffic.ep_s,
         pp=(micro_batches + work.bubble) * pp_s,
         dp=dp_s,
         optimizer=work.optimizer_s,
-        offload=_offload_s(work, spill, ep_busy_s + dp_busy_s) if np.any(work.offload_moved_bytes) else 0.0,
+        offload=_offload_s(work, spill, micro_batches * stage_nic_s + dp_nic_s) if offloads else 0.0,
         straggler=work.straggler_share * pipeline_s,
     )

@@ -31,6 +31,12 @@ def attention_weights(shape: tf.Shape, tp: Array) -> Array:
     )
 
 
+def up_projection_weights(shape: tf.Shape) -> Array:
+    """What expands a layer's latents into queries, keys and values; 0 without latent attention."""
+    queries = shape.q_lora_rank * shape.heads * tf.qk_dim(shape)
+    return np.where(shape.kv_lora_rank > 0, queries + tf.kv_parameters(shape), 0.0)
+
+
 def moe_share(shape: tf.Shape) -> Array:
     return tf.moe_layers(shape) / shape.layers
 

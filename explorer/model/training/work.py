@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.model import transformer as tf
-from explorer.model.arrays import Array
+from explorer.model.arrays import Array, expected_maximum
 from explorer.model.hardware import Accelerator
 from explorer.model.training import pipeline
-from explorer.model.training.kernels import kernels
+from explorer.model.training.kernels import Kernels, kernels, rates
 from explorer.model.training.memory import OPTIMIZER_BYTES, WEIGHT_BYTES, Memory, layer_activation_bytes
 from explorer.model.training.records import (
     ACTIVATIONS,
@@ -21,13 +21,20 @@ from explorer.model.training.records import (
     Software,
     domain_gpus_used,
 )
-from explorer.model.training.weights import kv_split, moe_share, plain_mlp_width, weights
+from explorer.model.training.weights import Weights, kv_split, moe_share, weights
 
 ACTIVATION_BYTES = 2.0
+# A bucket of gradients grows with the ranks that share it, so that a long ring still sends large chunks.
+BUCKET_WEIGHTS_PER_RANK = 1e6
+
+Fields = dict[str, Array]
 
 
 class Work(NamedTuple):
-    """Counts and windows are for one layer and one micro-batch, unless they are the step's `dp_` or `offload_`."""
+    """Counts and times are for one layer and one micro-batch, but for the step's `dp_` and `offload_`.
+
+    A `_share` of traffic is the part that can run beside other work.
+    """
 
     domain_gpus: Array
     micro_batches: Array
@@ -42,19 +49,24 @@ class Work(NamedTuple):
     tp_count: Array  # all-reduces
     tp_scattered: Array  # each as a reduce-scatter and an all-gather
     tp_window_s: Array
+    tp_share: Array
     cp_bytes: Array
     cp_count: Array  # all-gathers
     cp_window_s: Array
+    cp_share: Array
     ep_bytes: Array
     ep_count: Array  # all-to-alls
     ep_merged_share: Array
-    ep_window_s: Array
+    ep_share: Array
     pp_bytes: Array
-    pp_window_s: Array  # for a stage
+    pp_share: Array
+    pp_handover_s: Array  # for a stage
     dp_dense_bytes: Array  # in each call
     dp_expert_bytes: Array
     dp_count: Array
-    dp_window_s: Array
+    dp_end_share: Array  # of the traffic: the first and last bucket's, which has nothing to hide behind
+    dp_micro_batches: Array  # beside which the rest can run
+    dp_share: Array
     optimizer_s: Array
     offload_held_bytes: Array
     offload_moved_bytes: Array  # each way
@@ -62,38 +74,116 @@ class Work(NamedTuple):
     straggler_share: Array
 
 
-def expected_maximum(count: Array) -> Array:
-    """Of `count` standard normals; within 3% from 8 to a million."""
-    log = np.log(count)
-    return np.sqrt(np.maximum(2 * log - np.log1p(2 * np.pi * log / 2) + 0.1 * (log > 0), 0))
+def _tensor(job: Job, plan: Plan, settings: Settings, software: Software, k: Kernels) -> Fields:
+    shape = job.shape
+    split_mlp = np.where((plan.expert_tp > 1) | (shape.shared_expert_ffn_hidden > 0), 1, 1 - moe_share(shape))
+    # With sequence parallelism, the half of the traffic that gathers a matmul's input is already narrow.
+    gathered = np.where(settings.sequence_parallel, np.maximum(settings.element_bytes, 1), ACTIVATION_BYTES)
+    return {
+        "tp_bytes": (gathered + ACTIVATION_BYTES) / 2 * plan.tokens(job) * shape.hidden,
+        "tp_count": (2 + (plan.recompute == FULL)) * (1 + split_mlp),
+        "tp_scattered": settings.sequence_parallel,
+        "tp_window_s": k.matmul_s,
+        "tp_share": np.maximum(settings.tp_overlap * software.tp_overlap_share, software.tp_backward_share),
+    }
 
 
-def _merged_share(top_k: Array, domains: Array) -> Array:
-    """A token travels once to each domain that it visits, however many of its experts are there."""
-    copies = np.maximum(top_k, 1)
-    return domains * (1 - (1 - 1 / domains) ** copies) / copies
+def _context(job: Job, plan: Plan, software: Software, k: Kernels) -> Fields:
+    """Keys and values go round in each pass, and their gradients come back."""
+    shape = job.shape
+    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
+    kv_width = kv_heads / kv_split(shape, plan.tp) * (tf.qk_dim(shape) + tf.v_dim(shape))
+    return {
+        "cp_bytes": ACTIVATION_BYTES * plan.micro_batch * job.seq_len * kv_width,
+        "cp_count": 3 + (plan.recompute == FULL),
+        "cp_window_s": k.attention_s,
+        "cp_share": software.cp_overlap_share,
+    }
 
 
-def _gradient_calls(job: Job, plan: Plan, settings: Settings) -> tuple[Array, Array, Array]:
-    """For each layer in a step: collectives, and their mean bytes for each weight and each adapter weight."""
+def _experts(job: Job, plan: Plan, settings: Settings, software: Software, domain_gpus: Array) -> Fields:
+    """A merging dispatcher sends a token once to each domain, however many of its experts are there."""
+    shape = job.shape
+    copies, domains = np.maximum(shape.experts_per_token, 1), np.ceil(plan.ep * plan.expert_tp / domain_gpus)
+    merged = domains * (1 - (1 - 1 / domains) ** copies) / copies
+    size_bytes = ACTIVATION_BYTES * plan.tokens(job) / plan.tp * shape.experts_per_token * shape.hidden
+    return {
+        "ep_bytes": size_bytes / software.dispatch_efficiency,
+        "ep_count": 2 * (2 + (plan.recompute == FULL)) * moe_share(shape),
+        "ep_merged_share": 1 - software.dispatch_merging * (1 - merged),
+        "ep_share": np.where(settings.dualpipe & (plan.pp > 1), 1, software.ep_overlap_share),
+    }
+
+
+def _stages(job: Job, plan: Plan, settings: Settings, software: Software) -> Fields:
+    """Plain 1F1B waits for each send; only a schedule with other work at hand can hide one."""
+    layers = job.shape.layers
+    return {
+        "mean_layers": layers / plan.pp,
+        "most_layers": pipeline.most_layers(layers, plan.pp),
+        "last_layers": pipeline.last_stage_layers(layers, plan.pp),
+        "bubble": pipeline.bubble_micro_batches(layers, plan, settings.dualpipe),
+        "pp_bytes": ACTIVATION_BYTES * plan.tokens(job) * job.shape.hidden / plan.tp,
+        "pp_share": software.pp_overlap_share * ((plan.vpp > 1) | settings.dualpipe),
+        "pp_handover_s": (plan.pp > 1) * plan.vpp * software.handover_s,
+    }
+
+
+def _gradients(job: Job, plan: Plan, settings: Settings, software: Software, w: Weights) -> Fields:
+    """`w.dense` has its share of the embedding tables."""
     stage, micro_batches = plan.zero_stage, plan.micro_batches
+    layers = pipeline.most_layers(job.shape.layers, plan.pp)
     reductions = np.where(stage >= 2, micro_batches, 1)
     gathers = np.where(stage >= 3, 2 * micro_batches, stage >= 1)
     calls = reductions + gathers
-    trained = (reductions * settings.grad_bytes + gathers * WEIGHT_BYTES) / calls
-    frozen = (stage >= 3) * gathers * WEIGHT_BYTES / calls
-    return calls, np.where(job.lora_rank > 0, frozen, trained), trained
+    trained_bytes = (reductions * settings.grad_bytes + gathers * WEIGHT_BYTES) / calls
+    weight_bytes = np.where(job.lora_rank > 0, (stage >= 3) * gathers * WEIGHT_BYTES / calls, trained_bytes)
+    wanted = BUCKET_WEIGHTS_PER_RANK * plan.dp * plan.cp / np.where(job.lora_rank > 0, w.adapter, w.dense)
+    bucket_layers = np.where(stage >= 2, 1, np.clip(wanted, 1, layers))
+    # Gradients are ready only in the last backward pass, which interleaving spreads over a round of the pipeline.
+    last_round = np.minimum(1 + (plan.pp - 1) * (1 - 1 / plan.vpp), micro_batches)
+    return {
+        "dp_dense_bytes": bucket_layers * (w.dense * weight_bytes + w.adapter * trained_bytes),
+        "dp_expert_bytes": bucket_layers * w.expert * weight_bytes,
+        "dp_count": calls * layers / bucket_layers,
+        "dp_end_share": bucket_layers / layers,
+        "dp_micro_batches": np.where(stage >= 2, micro_batches, last_round),
+        "dp_share": software.dp_overlap_share,
+    }
 
 
-def _offload_traffic(plan: Plan, memory: Memory, shard: Array, activation_bytes: Array) -> Array:
-    """Bytes each way in a step. Offloaded weights come in for both passes of every micro-batch."""
-    optimizer = OPTIMIZER_BYTES * shard
-    streamed = optimizer + plan.micro_batches * np.maximum(memory.offloaded - optimizer, 0)
-    return (
-        (plan.offload == OPTIMIZER) * optimizer
-        + (plan.offload == ACTIVATIONS) * (memory.offloaded > 0) * plan.micro_batches * activation_bytes
-        + (plan.offload == WEIGHTS) * streamed
-    )
+def _stepped_weights(job: Job, plan: Plan, w: Weights) -> Array:
+    """Of a layer: those that this rank's optimizer updates."""
+    sharded = plan.zero_stage >= 1
+    dense_dp, expert_dp = np.where(sharded, plan.dp * plan.cp, 1), np.where(sharded, plan.expert_dp, 1)
+    return np.where(job.lora_rank > 0, w.adapter / dense_dp, w.dense / dense_dp + w.expert / expert_dp)
+
+
+def _offload(job: Job, plan: Plan, settings: Settings, held: Memory, stepped: Array, k: Kernels) -> Fields:
+    """Offloaded weights come in for both passes of every micro-batch."""
+    layers, micro_batches = pipeline.most_layers(job.shape.layers, plan.pp), plan.micro_batches
+    moved_bytes: Array = 0.0
+    if np.any(plan.offload):
+        optimizer = OPTIMIZER_BYTES * stepped
+        streamed = optimizer + micro_batches * np.maximum(held.offloaded - optimizer, 0)
+        activations = (
+            (held.offloaded > 0) * micro_batches * layers * layer_activation_bytes(job, plan, settings)[0]
+        )
+        moved_bytes = (
+            (plan.offload == OPTIMIZER) * optimizer
+            + (plan.offload == ACTIVATIONS) * activations
+            + (plan.offload == WEIGHTS) * streamed
+        )
+    # Activations must leave during the forward pass; optimizer state can move during the last backward one.
+    passes = np.where(plan.offload == ACTIVATIONS, 1 / 3, 2 / 3)
+    return {
+        "offload_held_bytes": held.offloaded,
+        "offload_moved_bytes": moved_bytes,
+        "offload_window_s": layers
+        * k.layer_s
+        * passes
+        * np.where(plan.offload == OPTIMIZER, 1, micro_batches),
+    }
 
 
 def work(
@@ -105,72 +195,27 @@ def work(
     domain: Array,
     memory: Memory,
 ) -> Work:
-    shape, sparse = job.shape, moe_share(job.shape)
-    k, w = kernels(job, plan, settings, gpu, software), weights(job, plan)
-    micro_batches, layer_s = plan.micro_batches, k.layer_s
-    tokens = plan.micro_batch * job.seq_len / plan.cp
-    layers = pipeline.most_layers(shape.layers, plan.pp)
-    stage_s = layers * layer_s
-    passes = 2 + (plan.recompute == FULL)
+    w, stages = weights(job, plan), _stages(job, plan, settings, software)
+    k, layers = kernels(job, plan, settings, gpu, software, w), stages["most_layers"]
     domain_gpus = domain_gpus_used(
         tp=plan.tp, cp=plan.cp, ep=plan.ep, expert_tp=plan.expert_tp, domain=domain
     )
-    split_mlp = np.where(plan.expert_tp > 1, 1, np.where(shape.shared_expert_ffn_hidden > 0, 1, 1 - sparse))
-    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
-    kv_width = kv_heads / kv_split(shape, plan.tp) * (tf.qk_dim(shape) + tf.v_dim(shape))
-
-    calls, weight_bytes, adapter_bytes = _gradient_calls(job, plan, settings)
-    tables = np.where((plan.pp == 1) & ~shape.tied_embeddings, 2, 1)
-    dense = w.dense + tables * w.embedding / layers
-    dense_dp = plan.dp * plan.cp
-    shard = layers * np.where(
-        job.lora_rank > 0,
-        w.adapter / np.where(plan.zero_stage >= 1, dense_dp, 1),
-        np.where(plan.zero_stage >= 1, dense / dense_dp + w.expert / plan.expert_dp, dense + w.expert),
-    )
-    # Gradients are ready only in the last backward pass, which interleaving spreads over a round of the pipeline.
-    overlapped = np.where(
-        plan.zero_stage >= 2, micro_batches, np.minimum(np.where(plan.vpp > 1, plan.pp, 1), micro_batches)
-    )
-    stored_bytes, _ = layer_activation_bytes(job, plan, settings)
+    tables = np.where((plan.pp == 1) & np.logical_not(job.shape.tied_embeddings), 2, 1)
+    w = w._replace(dense=w.dense + tables * w.embedding / layers)
+    stepped = layers * _stepped_weights(job, plan, w)
+    update_s = stepped * software.optimizer_bytes / rates(settings, gpu, software).bytes_s
     return Work(
         domain_gpus=domain_gpus,
-        micro_batches=micro_batches,
-        mean_layers=shape.layers / plan.pp,
-        most_layers=layers,
-        last_layers=pipeline.last_stage_layers(shape.layers, plan.pp),
-        bubble=pipeline.bubble_micro_batches(plan, settings.dualpipe),
-        layer_s=layer_s,
+        micro_batches=plan.micro_batches,
+        layer_s=k.layer_s,
         launch_s=k.launch_s,
         head_s=k.head_s,
-        tp_bytes=ACTIVATION_BYTES * tokens * shape.hidden,
-        tp_count=passes * (1 + split_mlp * ((plain_mlp_width(shape) > 0) | (plan.expert_tp > 1))),
-        tp_scattered=settings.sequence_parallel,
-        tp_window_s=settings.tp_overlap * software.tp_overlap_share * k.matmul_s,
-        cp_bytes=ACTIVATION_BYTES * plan.micro_batch * job.seq_len * kv_width,
-        cp_count=passes + 1,
-        cp_window_s=software.cp_overlap_share * k.attention_s,
-        ep_bytes=ACTIVATION_BYTES * tokens / plan.tp * shape.experts_per_token * shape.hidden,
-        ep_count=2 * passes * sparse,
-        ep_merged_share=_merged_share(
-            shape.experts_per_token, np.ceil(plan.ep * plan.expert_tp / domain_gpus)
-        ),
-        ep_window_s=np.where(settings.dualpipe & (plan.pp > 1), 1, software.ep_overlap_share) * layer_s,
-        pp_bytes=ACTIVATION_BYTES * tokens * shape.hidden / plan.tp,
-        pp_window_s=software.pp_overlap_share * stage_s * ((plan.vpp > 1) | settings.dualpipe),
-        dp_dense_bytes=dense * weight_bytes + w.adapter * adapter_bytes,
-        dp_expert_bytes=w.expert * weight_bytes,
-        dp_count=calls * layers,
-        dp_window_s=software.dp_overlap_share * overlapped * stage_s,
-        # Adam reads and writes its state, reads the gradient and writes the weight.
-        optimizer_s=software.step_overhead_s
-        + shard * (2 * OPTIMIZER_BYTES + 2 * settings.grad_bytes + WEIGHT_BYTES) / gpu.hbm_bytes_s,
-        offload_held_bytes=memory.offloaded,
-        offload_moved_bytes=_offload_traffic(plan, memory, shard, layers * stored_bytes),
-        # Activations must leave during the forward pass; optimizer state can move during the last backward one.
-        offload_window_s=stage_s
-        * np.where(
-            plan.offload == OPTIMIZER, 2 / 3, np.where(plan.offload == WEIGHTS, 2 / 3, 1 / 3) * micro_batches
-        ),
+        optimizer_s=software.step_overhead_s + update_s,
         straggler_share=software.jitter * expected_maximum(plan.gpus),
+        **stages,
+        **_tensor(job, plan, settings, software, k),
+        **_context(job, plan, software, k),
+        **_experts(job, plan, settings, software, domain_gpus),
+        **_gradients(job, plan, settings, software, w),
+        **_offload(job, plan, settings, memory, stepped, k),
     )

@@ -19,12 +19,14 @@ from explorer.space.space import Design, Workload
 PROFILE_KNOBS = (
     "schedule", "sequence_parallel", "tp_overlap", "flash_attention", "grad_precision", "async_checkpoint",
 )  # fmt: skip
+_PROFILE_TRAITS = ("selective_matmuls", "kept_logit_bytes")  # which no knob sets
 _NAMED = {"recompute": RECOMPUTE, "offload": OFFLOAD}
 
 
 def with_profile(catalog: Catalog, design: Design) -> Design:
     traits = catalog.entry("software", design["software"]).traits
-    return design | {knob: traits[knob] for knob in PROFILE_KNOBS if design[knob] is None}
+    usual = {knob: traits[knob] for knob in PROFILE_KNOBS if design[knob] is None}
+    return design | usual | {name: traits[name] for name in _PROFILE_TRAITS}
 
 
 def shape_arrays(shape: Shape) -> Shape:
@@ -70,6 +72,8 @@ def settings_of(rows: Sequence[Design]) -> Settings:
         sequence_parallel=column([row["sequence_parallel"] for row in rows], bool),
         tp_overlap=column([row["tp_overlap"] for row in rows], bool),
         flash_attention=column([row["flash_attention"] for row in rows], bool),
+        selective_matmuls=column([row["selective_matmuls"] for row in rows]),
+        kept_logit_bytes=column([row["kept_logit_bytes"] for row in rows]),
     )
 
 

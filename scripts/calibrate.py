@@ -1,0 +1,45 @@
+"""Refit every shipped constant from its prior, write it into the catalogue, and print the left-out errors."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from explorer.catalog.load import DATA, load_catalog
+from explorer.errors import ExplorerError
+from explorer.validation.measurements import read_measurements
+from explorer.validation.shipped import refit, write_figures
+from explorer.views.accuracy import save_accuracy_chart, validation_text
+
+# Collectives come first, since steps are made of them.
+TABLES = {"collectives": "collectives.csv", "training": "training-runs.csv", "serving": "serving-runs.csv"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help=f"a folder with models.csv, {', '.join(TABLES.values())}")
+    parser.add_argument("--only", choices=TABLES, action="append", help="one kind of table; repeatable")
+    parser.add_argument(
+        "--folds", type=int, default=1000, help="by default each group is left out on its own"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="write nothing into the catalogue")
+    parser.add_argument("--plots", type=Path, metavar="FOLDER", help="draw the left-out predictions there")
+    options = parser.parse_args()
+    if options.folds < 2:
+        parser.error("--folds must be at least 2")
+    catalog = load_catalog()
+    for kind in (kind for kind in TABLES if kind in (options.only or TABLES)):
+        data = read_measurements(options.data / TABLES[kind], options.data / "models.csv", catalog)
+        catalog, values, left_out = refit(data, options.folds)
+        print(f"Cross-validated {validation_text(left_out.summary)}\n", flush=True)
+        if not options.dry_run:
+            source = f"{len(data.cases)} published {kind} measurements, listed in docs/accuracy.md"
+            write_figures(DATA, catalog, list(values), source.replace("collectives", "collective"))
+        if options.plots:
+            save_accuracy_chart(left_out.points, options.plots / f"accuracy-{kind}.png")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ExplorerError as error:
+        sys.exit(f"error: {error}")
