@@ -5,7 +5,7 @@ import numpy as np
 from explorer.model.arrays import Array
 from explorer.model.hardware import Accelerator
 
-FORMAT_BYTES = {"fp32": 4.0, "bf16": 2.0, "fp16": 2.0, "fp8": 1.0, "int8": 1.0, "fp4": 0.5}
+FORMAT_BYTES = {"fp32": 4.0, "bf16": 2.0, "fp16": 2.0, "fp8": 1.0, "int8": 1.0, "fp4": 0.5, "int4": 0.5}
 
 
 def peak_flop_s(gpu: Accelerator, element_bytes: Array, integer: Array = False) -> Array:

@@ -137,3 +137,16 @@ def map_arrays(function: Callable[[Array], Array], record: Any) -> Any:
     if isinstance(record, tuple):
         return type(record)(*(map_arrays(function, field) for field in record))
     return function(record)
+
+
+def zip_arrays(function: Callable[..., Array], *records: Any) -> Any:
+    """The same for several nests of one form: the function gets an array from each."""
+    if isinstance(records[0], tuple):
+        return type(records[0])(*(zip_arrays(function, *fields) for fields in zip(*records, strict=True)))
+    return function(*records)
+
+
+def shared_if_equal(values: Array) -> Array:
+    """A scalar needs no gathering, and lets the formulas skip branches."""
+    first = np.ravel(values)[0]
+    return first if np.all(values == first) else values

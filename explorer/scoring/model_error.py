@@ -41,7 +41,8 @@ def _gap(catalog: Catalog, row: Design, family: str) -> _Gap:
     largest = max(entry.traits.get(key, 0) for entry in entries.values())
     beyond_all = max(math.log2(gpus / max(largest, 1)), 0) / DOUBLINGS_PER_VARIANCE
     own = entries[row["accelerator"]].traits if row["accelerator"] in entries else {}
-    if not own.get("serving_gpus" if family == "serving" else "training_runs"):
+    signs = ("serving_gpus", "serving_moe_gpus") if family.startswith("serving") else ("training_runs",)
+    if not any(own.get(sign) for sign in signs):
         return _Gap("datasheet", 1 + beyond_all)
     if not own.get(key):
         return _Gap("extrapolated", 1 + beyond_all)

@@ -155,6 +155,7 @@ COLUMNS: dict[str, Column] = {
         "Replicas",
         "serving",
         ("replica_gpus", "int", "GPUs", "GPUs in each of the `dp` replicas that decode"),
+        ("held_prompts", "int", "", "Prompts that the scheduler gathers, to start them in the same step"),
         ("prefill_gpus", "int", "GPUs", "GPUs that only do prefill"),
         ("prefill_replicas", "int", "", "The replicas that they form"),
         ("prefill_tp", "int", "", "`tp` of such a replica; null unless `disaggregated`"),

@@ -126,7 +126,7 @@ _DECLARED = (
     _serving("concurrency", "int", "Requests in flight on one replica", max=1_000_000),
     _serving("disaggregated", "bool", "Prefill and decode run on separate GPUs"),
     _serving("speculative", "str", "Speculative decoding; `mtp` is multi-token prediction", _PROFILE,
-             choices=choices("none", "mtp")),
+             choices=choices("none", "mtp|nextn|eagle|eagle3")),
 )
 # fmt: on
 

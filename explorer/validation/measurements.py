@@ -22,9 +22,10 @@ from explorer.validation.collectives import COLLECTIVES
 from explorer.validation.files import PathName
 from explorer.validation.kind import Case, Kind
 from explorer.validation.rows import Reader
+from explorer.validation.serving import SERVING
 from explorer.validation.training import TRAINING
 
-KINDS = (TRAINING, COLLECTIVES)
+KINDS = (TRAINING, COLLECTIVES, SERVING)
 
 
 DRAWS = 256

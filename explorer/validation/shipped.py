@@ -28,12 +28,13 @@ class Refit(NamedTuple):
 
 
 def _with_intervals(
-    data: Measurements, catalog: Catalog, left_out: Sequence[Mapping[str, Any]], measure: Measure
+    data: Measurements, catalog: Catalog, left_out: Sequence[Mapping[str, Any]]
 ) -> list[dict[str, Any]]:
     """The left-out predictions, each with the relative width that this catalogue gives its row."""
-    name, ends = measure.predicted, (f"{measure.predicted}_p10", f"{measure.predicted}_p90")
+    names = [measure.predicted for measure in data.kind.measures if measure.spread]
+    ends = [(name, name + end) for name in names for end in ("_p10", "_p90")]
     return [
-        {**one, **{end: one[name] * now[end] / now[name] for end in ends}}
+        {**one, **{end: one[name] * now[end] / now[name] for name, end in ends if one[name]}}
         for one, now in zip(left_out, predictions(data.kind, catalog, data.cases), strict=True)
     ]
 
@@ -41,7 +42,8 @@ def _with_intervals(
 def _reaches(data: Measurements, predicted: Sequence[Mapping[str, Any]], measure: Measure) -> Any:
     """How far each measurement lies from its prediction, in units of the interval's half on that side."""
     nominal, low, high = (
-        np.log([one[measure.predicted + suffix] for one in predicted]) for suffix in ("", "_p10", "_p90")
+        np.log(np.array([one[measure.predicted + suffix] for one in predicted], float))
+        for suffix in ("", "_p10", "_p90")
     )
     miss = np.log(data.measured[measure.column]) - nominal
     return miss / (np.where(miss > 0, high, low) - nominal)
@@ -54,9 +56,7 @@ def _sized_errors(
     families = np.array([case.error for case in data.cases])
     sizes = {("error", str(name), key): 0.05 for name in np.unique(families) for key in _SIZED}
     for _ in range(SIZING_ROUNDS):
-        reaches = _reaches(
-            data, _with_intervals(data, with_values(catalog, sizes), left_out, measure), measure
-        )
+        reaches = _reaches(data, _with_intervals(data, with_values(catalog, sizes), left_out), measure)
         sizes = {
             place: float(f"{size * np.nanquantile(reaches[families == place[1]], COVERAGE):.3g}")
             for place, size in sizes.items()
@@ -72,7 +72,7 @@ def refit(data: Measurements, folds: int) -> Refit:
     headline = data.kind.measures[0]
     if all(case.error for case in data.cases):
         values |= _sized_errors(data, with_values(data.catalog, values), left_out, headline)
-        left_out = _with_intervals(data, with_values(data.catalog, values), left_out, headline)
+        left_out = _with_intervals(data, with_values(data.catalog, values), left_out)
     return Refit(with_values(data.catalog, values), values, validation_of(data, left_out))
 
 

@@ -83,9 +83,10 @@ def request_bytes(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
     return kv_bytes(stack, plan, reserved)
 
 
-def least_kv_bytes(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
-    """A plan fits if its KV room holds this: one request at its full length."""
-    return kv_bytes(stack, plan, traffic.input_tokens + traffic.output_tokens)
+def excess_bytes(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
+    """Memory that a GPU lacks for the weights and one request at its full length; at most 0 if they fit."""
+    longest = kv_bytes(stack, plan, traffic.input_tokens + traffic.output_tokens)
+    return (longest - memory(stack, plan).kv_room) / stack.engine.kv_share
 
 
 def kv_capacity(stack: Stack, plan: Plan, traffic: Traffic) -> Array:

@@ -25,6 +25,7 @@ class Split(NamedTuple):
     service: Service  # of the whole cluster
     transfer_s: Array
     link_load: Array
+    most_requests_s: Array  # that prefill and the transfer let through
 
 
 def split(
@@ -42,9 +43,8 @@ def split(
     senders = pools.prefill_replicas * pools.prefill.attention_dp
     transfers_s = np.minimum(senders / send_s, pools.decode_replicas * pools.decode.attention_dp / take_s)
     prefills_s = pools.prefill_replicas * front.requests_s
-    requests_s = np.minimum(
-        pools.decode_replicas * back.requests_s, most_load * np.minimum(prefills_s, transfers_s)
-    )
+    most_s = most_load * np.minimum(prefills_s, transfers_s)
+    requests_s = np.minimum(pools.decode_replicas * back.requests_s, most_s)
     load, link_load, move_s = requests_s / prefills_s, requests_s / transfers_s, np.maximum(send_s, take_s)
     # Steps fill up as the load grows. A prompt waits for the one under way, and for those ahead of it.
     prompt_s = front.alone_s + load * (front.crowded_s - front.alone_s)
@@ -52,4 +52,4 @@ def split(
     wait_s = turn_s * np.maximum(load / 2, queue_wait(load, np.maximum(front.prompts, 1)))
     ttft_s = stack.engine.request_s + front.fetch_s + wait_s + prompt_s
     ttft_s = ttft_s + move_s * (1 + queue_wait(link_load)) + back.ttft_s + back.tpot_s
-    return Split(Service(requests_s, ttft_s, back.tpot_s, back.decoding), move_s, link_load)
+    return Split(Service(requests_s, ttft_s, back.tpot_s, back.decoding), move_s, link_load, most_s)

@@ -13,7 +13,9 @@ class Engine(NamedTuple):
 
     gemm_efficiency: Array
     fp4_efficiency: Array
-    expert_efficiency: Array
+    widening_efficiency: Array
+    expert_half_width: Array
+    expert_padding_tokens: Array
     attention_efficiency: Array
     narrow_attention_gain: Array
     weight_efficiency: Array

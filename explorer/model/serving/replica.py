@@ -58,40 +58,58 @@ def _mixed_share(running: Array, prefill_share: Array, gathered: Array) -> Array
     return np.minimum(at_random, prefill_share * running / np.minimum(gathered, running))
 
 
+class _Cycle(NamedTuple):
+    """One request's stay in the batch."""
+
+    running: Array
+    plain: Step  # a step with no prompt
+    mixed_s: Array  # a step with some
+    mixed_share: Array
+    prefill_s: Array
+    total_s: Array
+
+
+def _cycle(
+    stack: Stack, plan: Plan, traffic: Traffic, prompt: Prompt, concurrency: Array, held: Array
+) -> _Cycle:
+    steps = prompt.chunks + traffic.output_tokens / tokens_per_step(stack)
+    prefill_share, full = prompt.chunks / steps, full_chunks(stack, plan, prompt)
+    admitted = np.minimum(most_running(stack, plan, traffic), full / prefill_share)
+    running, context = np.maximum(np.minimum(concurrency, admitted), 1), _mean_context(traffic)
+    mixed_share = _mixed_share(running, prefill_share, np.minimum(held, full))
+    chunks = running * prefill_share / mixed_share
+    mixed = prompt.batch(chunks)._replace(
+        sequences=np.maximum(running - chunks, 0), context=context, ragged=1.0 * (held <= 1)
+    )
+    plain = step(stack, plan, Batch(running, context))
+    mixed_s = np.maximum(step(stack, plan, mixed).total, plain.total)
+    total_s = steps * (plain.total + mixed_share * (mixed_s - plain.total))
+    return _Cycle(running, plain, mixed_s, mixed_share, prompt.chunks * mixed_s, total_s)
+
+
 def aggregated(
-    stack: Stack, plan: Plan, traffic: Traffic, concurrency: Array, found: Reuse, *, backlog: Array = False
+    stack: Stack, plan: Plan, traffic: Traffic, concurrency: Array, found: Reuse, held: Array = 1.0
 ) -> Service:
     """A closed loop of `concurrency` requests, whose prompts ride along with the others' decoding.
 
-    With a `backlog`, all requests are there from the start, so prompts go in full steps.
+    The scheduler holds prompts back until it has `held` of them, to deal them evenly to groups and stages.
     """
-    prompt = prompt_of(stack, traffic, found.hit_rate)
-    decode_steps = traffic.output_tokens / tokens_per_step(stack)
-    steps, full = prompt.chunks + decode_steps, full_chunks(stack, plan, prompt)
-    prefill_share = prompt.chunks / steps
-    running = np.minimum(concurrency, np.minimum(most_running(stack, plan, traffic), full / prefill_share))
-    running = np.maximum(running, 1)
-    mixed_share = _mixed_share(running, prefill_share, np.where(backlog, full, 1))
-    chunks, context = running * prefill_share / mixed_share, _mean_context(traffic)
-    plain = step(stack, plan, Batch(running, context))
-    mixed = prompt.batch(chunks)._replace(
-        sequences=np.maximum(running - chunks, 0), context=context, ragged=np.where(backlog, 0.0, 1.0)
-    )
-    plain_s = plain.total
-    mixed_s = np.maximum(step(stack, plan, mixed).total, plain_s)
-    cycle_s = steps * (plain_s + mixed_share * (mixed_s - plain_s))
-    decode_s = cycle_s - prompt.chunks * mixed_s
-
+    cycle = _cycle(stack, plan, traffic, prompt_of(stack, traffic, found.hit_rate), concurrency, held)
+    running, plain_s, decode_s = cycle.running, cycle.plain.total, cycle.total_s - cycle.prefill_s
     # A prefix is fetched while the replica works for others: it costs throughput once its path is full.
     fetches_s = plan.attention_dp / np.maximum(found.fetch_s, TINY)
-    fetch_s = found.fetch_s * (1 + queue_wait((running - 1) / cycle_s / fetches_s))
+    fetch_s = found.fetch_s * (1 + queue_wait((running - 1) / cycle.total_s / fetches_s))
     # A new request waits for the step under way, which is more likely a long one.
-    others_s = mixed_share * (1 - 1 / running) * mixed_s
-    under_way_s = plain_s + others_s / (plain_s + others_s) * (mixed_s - plain_s)
-    wait_s = stack.engine.request_s + fetch_s + under_way_s * (1 - 1 / running)
-    requests_s = np.minimum(np.minimum(concurrency / (cycle_s + wait_s), running / cycle_s), fetches_s)
+    others = 1 - 1 / running
+    long_s = cycle.mixed_share * others * cycle.mixed_s
+    under_way_s = others * (plain_s + long_s / (plain_s + long_s) * (cycle.mixed_s - plain_s))
+    held_s = (np.minimum(held, running) - 1) / 2 * cycle.total_s / running
+    wait_s = stack.engine.request_s + fetch_s + under_way_s + held_s
+    requests_s = np.minimum(
+        concurrency / (cycle.total_s + wait_s), np.minimum(running / cycle.total_s, fetches_s)
+    )
     ttft_s = concurrency / requests_s - decode_s
-    return Service(requests_s, ttft_s, decode_s / traffic.output_tokens, _per_token(stack, plain))
+    return Service(requests_s, ttft_s, decode_s / traffic.output_tokens, _per_token(stack, cycle.plain))
 
 
 def decoder(stack: Stack, plan: Plan, traffic: Traffic, concurrency: Array) -> Service:

@@ -5,15 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.model import transformer as tf
-from explorer.model.arrays import TINY, Array, choose
+from explorer.model.arrays import TINY, Array, choose, expected_maximum
 from explorer.model.network.collectives import all_reduce_s, all_to_all_s, place, send_s
 from explorer.model.network.rates import Network
-from explorer.model.precision import matmul_flop_s
+from explorer.model.precision import matmul_flop_s, peak_flop_s
 from explorer.model.serving import memory as held
 from explorer.model.serving.memory import WIDE_BYTES
 from explorer.model.serving.records import Plan, Stack
 from explorer.model.training.weights import attention_weights, moe_share, plain_mlp_width
-from explorer.model.training.work import expected_maximum
 
 
 class Batch(NamedTuple):
@@ -97,9 +96,14 @@ def _roofline_s(stack: Stack, arithmetic_s: Array, traffic_s: Array) -> Array:
 def _matmul_s(stack: Stack, element_bytes: Array, *, products: Array, weights: Array) -> Array:
     """`products` multiplications, which read `weights` different weights."""
     gpu, engine = stack.gpu, stack.engine
-    in_fp4 = (element_bytes < 1) & (gpu.fp4_flop_s > 0)
-    flop_s = matmul_flop_s(gpu, element_bytes, stack.settings.integer) * engine.gemm_efficiency
-    flop_s = flop_s * np.where(in_fp4, engine.fp4_efficiency, 1)
+    integer = stack.settings.integer
+    # Four-bit integers are only stored so, and widened for the arithmetic.
+    operand_bytes = np.where(integer & (element_bytes < 1), WIDE_BYTES, element_bytes)
+    flop_s = matmul_flop_s(gpu, operand_bytes, integer) * engine.gemm_efficiency
+    widened = (element_bytes < operand_bytes) | (peak_flop_s(gpu, element_bytes, integer) == 0)
+    flop_s = flop_s * np.where(
+        widened, engine.widening_efficiency, np.where(element_bytes < 1, engine.fp4_efficiency, 1)
+    )
     s_per_weight = held.stored_bytes(element_bytes) / (gpu.hbm_bytes_s * engine.weight_efficiency)
     return _roofline_s(stack, products * (2 / flop_s), weights * s_per_weight)
 
@@ -133,8 +137,11 @@ def _experts_s(stack: Stack, plan: Plan, tokens: Array) -> Array:
     independent = 1 + (load - 1) * (engine.routing_diversity + (1 - engine.routing_diversity) / tokens)
     chance = shape.experts_per_token / np.maximum(shape.experts, 1)
     touched = distinct_hit(held.local_experts(shape, plan), chance, independent)
-    expert = tf.mlp_parameters(shape, shape.expert_ffn_hidden / plan.expert_tp)
-    products = routed * expert / engine.expert_efficiency
+    width = shape.expert_ffn_hidden / plan.expert_tp
+    expert = tf.mlp_parameters(shape, width)
+    # Each expert's rows are padded to whole tiles, and a narrow matrix uses the units poorly.
+    rows = routed + touched * engine.expert_padding_tokens
+    products = rows * tf.mlp_parameters(shape, width + engine.expert_half_width)
     routing_s = routed * (engine.routing_passes * shape.hidden * WIDE_BYTES / stack.gpu.hbm_bytes_s)
     return (
         _matmul_s(stack, stack.settings.weight_bytes, products=products, weights=touched * expert) + routing_s
@@ -199,7 +206,9 @@ def step(stack: Stack, plan: Plan, batch: Batch) -> Step:
     ep_s = choose(
         plan.attention_dp > 1, lambda: layers * sparse * _exchange_s(stack, net, plan, tokens), lambda: 0.0
     )
-    ep_s = ep_s - engine.ep_overlap_share * np.minimum(ep_s, matmul_s + experts_s + attention_s)
+    # NICs move data while the GPU works on another micro-batch; inside a domain, the GPU itself moves it.
+    overlap_share = engine.ep_overlap_share * (plan.stage_gpus > stack.domain)
+    ep_s = ep_s - overlap_share * np.minimum(ep_s, matmul_s + experts_s + attention_s)
 
     floor_s = engine.layer_s + sparse * engine.moe_layer_s + (shape.kv_lora_rank > 0) * engine.latent_layer_s
     floor_s = floor_s + (batch.chunks > 0) * engine.prefill_layer_s

@@ -9,9 +9,10 @@ import numpy as np
 
 from explorer.model.arrays import Array
 from explorer.model.serving.fleet import replicas_in
-from explorer.model.serving.memory import least_kv_bytes, memory
-from explorer.model.serving.records import Plan, Stack, Traffic
+from explorer.model.serving.memory import excess_bytes
+from explorer.model.serving.records import Plan
 from explorer.model.transformer import Shape
+from explorer.scoring.serving.inputs import Problem, rows_of
 
 MOST_TP = 64
 MOST_TP_BESIDE_DP = 8
@@ -32,10 +33,20 @@ OPEN: Given = (None,) * len(Plan._fields)
 
 
 class Candidates(NamedTuple):
+    """The valid plans of several designs, end to end."""
+
+    owner: Array
     plans: Plan  # columns
-    rejected: Counter[str]
-    least_excess_bytes: float  # over the memory, of the replicas that can be placed
-    fits_across_domains: bool  # whether some plan lacks only a scale-out network
+    fault: Array  # why the design cannot run the plan; empty if it can
+    excess_bytes: Array
+
+    def usable(self, designs: Array) -> tuple[Array, Plan]:
+        """Owners and plans. `designs` has a flag for each design."""
+        kept = (self.fault == "") & designs[self.owner]
+        return self.owner[kept], rows_of(self.plans, kept)
+
+    def rejected(self, design: int) -> Counter[str]:
+        return Counter(filter(None, self.fault[self.owner == design].tolist()))
 
 
 def _stages(
@@ -85,19 +96,12 @@ def plan_columns(plans: Sequence[Plan]) -> Plan:
     return Plan(*np.array(plans, float).reshape(-1, len(Plan._fields)).T[:, :, None])
 
 
-def candidates(
-    stack: Stack, traffic: Traffic, valid: Sequence[Plan], *, gpus: int, networked: bool
-) -> Candidates:
-    """Of the valid plans, those that can be placed and that fit in memory. The stack is of one design."""
-    plans = plan_columns(valid)
-    placed = replicas_in(plans, gpus // stack.domain, stack.domain) >= 1
-    joined = networked | (plans.gpus <= stack.domain)
-    excess = (least_kv_bytes(stack, plans, traffic) - memory(stack, plans).kv_room) / stack.engine.kv_share
-    faults = {GPUS: ~placed, DOMAIN: placed & ~joined, MEMORY: placed & joined & (excess > 0)}
-    kept: Array = (placed & joined & (excess <= 0))[:, 0]
-    return Candidates(
-        Plan(*(field[kept] for field in plans)),
-        +Counter({reason: int(broken.sum()) for reason, broken in faults.items()}),
-        float(excess[placed & joined].min(initial=np.inf)),
-        bool((faults[DOMAIN] & (excess <= 0)).any()),
-    )
+def candidates(problem: Problem, valid: Sequence[Sequence[Plan]]) -> Candidates:
+    """From each design's valid plans."""
+    owner = np.repeat(np.arange(len(valid)), [len(plans) for plans in valid])
+    plans, own = plan_columns([plan for plans in valid for plan in plans]), problem.at(owner)
+    placed = replicas_in(plans, own.domains, own.stack.domain) >= 1
+    joined = own.networked | (plans.gpus <= own.stack.domain)
+    excess = excess_bytes(own.stack, plans, problem.traffic)
+    fault = np.select([~placed, ~joined, excess > 0], [GPUS, DOMAIN, MEMORY], "")
+    return Candidates(owner, plans, fault[:, 0], excess[:, 0])

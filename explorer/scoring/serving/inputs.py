@@ -12,11 +12,11 @@ from explorer.model.precision import FORMAT_BYTES
 from explorer.model.serving.pools import Pools
 from explorer.model.serving.records import Engine, Plan, Settings, Stack, Traffic
 from explorer.model.transformer import Shape
-from explorer.scoring.figures import Figures, column
-from explorer.scoring.machine import Machine
+from explorer.scoring.figures import Figures, column, map_arrays, shared_if_equal
+from explorer.scoring.machine import Machine, machine_of
+from explorer.scoring.training.inputs import shape_arrays
 from explorer.space.space import Design, Workload
 
-FAMILY = "serving"  # the entry of the catalogue's kind `error`
 IN_DOMAIN, ACROSS_DOMAINS = "scale-up", "scale-out"  # the values of the column `kv_transfer`
 
 
@@ -25,10 +25,39 @@ class Deployment(NamedTuple):
 
     pools: Pools
     concurrency: Array
+    held_prompts: Array = 1.0
 
     @property
     def split(self) -> Array:
         return self.pools.prefill_replicas > 0
+
+
+class Problem(NamedTuple):
+    """Designs as the solver sees them: a row for each, or a scalar that they share."""
+
+    stack: Stack
+    machine: Machine
+    traffic: Traffic
+    concurrency: Array  # 0 where it is solved
+    networked: Array
+
+    @property
+    def domains(self) -> Array:
+        return self.machine.hw.cluster.gpus // self.stack.domain
+
+    def at(self, owner: Array) -> "Problem":
+        """With a row for each of some plans, whose designs these are."""
+        problem: Problem = rows_of(self, owner)
+        return problem
+
+
+def rows_of(record: Any, index: Array) -> Any:
+    return map_arrays(lambda field: field[index] if getattr(field, "ndim", 0) else field, record)
+
+
+def family_of(shape: Shape) -> str:
+    """The entry of kind `error` that applies."""
+    return "serving_moe" if shape.experts else "serving"
 
 
 def with_profile(catalog: Catalog, design: Design) -> Design:
@@ -49,7 +78,7 @@ def stack_of(figures: Figures, shape: Shape, rows: Sequence[Design], machine: Ma
     """The rows have been through `with_profile`."""
     settings = Settings(
         weight_bytes=column([FORMAT_BYTES[row["precision"]] for row in rows]),
-        integer=column([row["precision"] == "int8" for row in rows], bool),
+        integer=column([row["precision"].startswith("int") for row in rows], bool),
         kv_bytes=column([FORMAT_BYTES[row["kv_precision"]] for row in rows]),
         speculative=column([row["speculative"] != "none" for row in rows]),
     )
@@ -57,6 +86,19 @@ def stack_of(figures: Figures, shape: Shape, rows: Sequence[Design], machine: Ma
     return Stack(
         shape, settings, engine, machine.hw.gpu, network(*machine), cluster.hbm_bytes, cluster.domain
     )
+
+
+def problem_of(figures: Figures, workload: Workload, rows: Sequence[Design]) -> Problem:
+    machine = machine_of(figures, rows)
+    problem = Problem(
+        stack_of(figures, shape_arrays(workload.shape), rows, machine),
+        machine,
+        traffic_of(workload),
+        concurrency=column([row["concurrency"] or 0 for row in rows]),
+        networked=column([row["scale_out"] != "none" for row in rows], bool),
+    )
+    shared: Problem = map_arrays(shared_if_equal, problem)
+    return shared
 
 
 def deployment_of(rows: Sequence[Design]) -> Deployment:
@@ -70,7 +112,9 @@ def deployment_of(rows: Sequence[Design]) -> Deployment:
         decode_replicas=column([row["dp"] for row in rows]),
         in_domain=column([row["kv_transfer"] != ACROSS_DOMAINS for row in rows], bool),
     )
-    return Deployment(pools, column([row["concurrency"] for row in rows]))
+    return Deployment(
+        pools, *(column([row[name] for row in rows]) for name in ("concurrency", "held_prompts"))
+    )
 
 
 def deployment_columns(one: Deployment) -> dict[str, Any]:
@@ -83,6 +127,7 @@ def deployment_columns(one: Deployment) -> dict[str, Any]:
             for name, value in pools.prefill._asdict().items()
         },
         "concurrency": int(one.concurrency),
+        "held_prompts": int(one.held_prompts),
         "disaggregated": split,
         "dp": int(pools.decode_replicas),
         "replica_gpus": int(pools.decode.gpus),

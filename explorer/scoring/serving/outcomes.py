@@ -1,6 +1,7 @@
 """The result columns of solved serving designs, at nominal figures or under draws."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from explorer.model.serving.pools import split
 from explorer.model.serving.prefix import Reuse
 from explorer.model.serving.records import Stack, Traffic
 from explorer.model.serving.replica import MOST_LOAD, Service, aggregated, decoder, prefiller
-from explorer.scoring.figures import Figures
+from explorer.scoring.figures import Figures, zip_arrays
 from explorer.scoring.machine import Machine
 from explorer.scoring.model_error import error_factor
 from explorer.scoring.plant import Plant
 from explorer.scoring.serving import conditions
-from explorer.scoring.serving.inputs import FAMILY, Deployment, deployment_of, stack_of, traffic_of
+from explorer.scoring.serving.inputs import Deployment, deployment_of, family_of, stack_of, traffic_of
 from explorer.scoring.training.inputs import shape_arrays
 from explorer.space.space import Design, Workload
 
@@ -45,7 +46,7 @@ class Served(NamedTuple):
 def _together(stack: Stack, machine: Machine, traffic: Traffic, one: Deployment) -> Served:
     plan, replicas = one.pools.decode, one.pools.decode_replicas
     found = conditions.aggregated_reuse(stack, machine, traffic, plan, replicas, one.concurrency)
-    service = aggregated(stack, plan, traffic, one.concurrency, found)
+    service = aggregated(stack, plan, traffic, one.concurrency, found, one.held_prompts)
     service = service._replace(requests_s=replicas * service.requests_s)
     return Served(service, found, replicas * plan.attention_dp, 0.0, 0.0)
 
@@ -64,17 +65,9 @@ def served(stack: Stack, machine: Machine, traffic: Traffic, one: Deployment) ->
         return _together(stack, machine, traffic, one)
     if np.all(one.split):
         return _apart(stack, machine, traffic, one)
-    both: Served = where(
-        one.split, _apart(stack, machine, traffic, one), _together(stack, machine, traffic, one)
-    )
+    apart, together = _apart(stack, machine, traffic, one), _together(stack, machine, traffic, one)
+    both: Served = zip_arrays(partial(np.where, one.split), apart, together)
     return both
-
-
-def where(condition: Array, if_true: Array, if_false: Array) -> Array:
-    """`np.where` over two nests of records."""
-    if isinstance(if_true, tuple):
-        return type(if_true)(*(where(condition, *pair) for pair in zip(if_true, if_false, strict=True)))
-    return np.where(condition, if_true, if_false)
 
 
 def _memory_columns(stack: Stack, traffic: Traffic, one: Deployment) -> dict[str, Array]:
@@ -95,7 +88,7 @@ def outcomes(
     traffic, one = traffic_of(workload), deployment_of(rows)
     stack = stack_of(figures, shape_arrays(workload.shape), rows, machine)
     service, found, fetchers, transfer_s, link_load = served(stack, machine, traffic, one)
-    error = error_factor(figures, rows, [FAMILY] * len(rows))
+    error = error_factor(figures, rows, [family_of(workload.shape)] * len(rows))
     up, ms = conditions.pool_availability(machine, one.pools), 1e3 * error
     requests_s = service.requests_s * up / (error * (1 + workload.headroom))
     tokens_s = requests_s * traffic.output_tokens

@@ -1,14 +1,15 @@
 """The latencies that a plan must keep at nominal figures, so that the file's limits hold."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from explorer.catalog.entries import Catalog
 from explorer.model.arrays import Array
-from explorer.scoring.figures import Figures, latin_hypercube
+from explorer.model.serving.records import Plan
+from explorer.scoring.figures import Figures, distinct_of, latin_hypercube
 from explorer.scoring.model_error import error_factor
-from explorer.scoring.serving.inputs import FAMILY
+from explorer.scoring.serving.inputs import family_of
 from explorer.space.columns import QUANTILES
 from explorer.space.space import Design, Space
 
@@ -16,6 +17,7 @@ MARGIN_DRAWS = 1024
 # On top of the model's error: the hardware's uncertain figures, and the noise of a quantile of few draws.
 ALLOWANCE = 1.06
 ROUNDING = 1 + 1e-9
+_NO_BOUND = (np.inf, None)
 
 
 class Promise(NamedTuple):
@@ -41,25 +43,23 @@ def _bounds_s(space: Space, name: str) -> list[tuple[float, float | None]]:
 
 class Promises:
     def __init__(self, space: Space) -> None:
-        self._catalog: Catalog = space.catalog
         self._bounds = [_bounds_s(space, name) for name in ("ttft_ms", "tpot_ms")]
+        self._family = family_of(space.workload.shape)
         self._robust = any(share for bounds in self._bounds for _, share in bounds)
         self._drawn = Figures(space.catalog, latin_hypercube(MARGIN_DRAWS, 0))
 
-    def of(self, design: Design, replica_gpus: Array) -> Promise:
-        """For a column of replica sizes, since the model errs more beyond the measured ones."""
-        sizes, index = np.unique(replica_gpus, return_inverse=True)
-        rows = [design | {"replica_gpus": size, "gpus_used": size} for size in sizes] if self._robust else []
-        errors = error_factor(self._drawn, rows, [FAMILY] * len(rows)) if rows else 1.0
+    def of(self, designs: Sequence[Design], owner: Array, plans: Plan) -> Promise:
+        """For each plan of these designs: the model errs more beyond the measured sizes of a replica."""
+        errors, index = np.ones((1, 1)), np.zeros(len(owner), int)
+        if self._robust and len(owner):
+            pairs, index = distinct_of(list(zip(owner.tolist(), plans.gpus[:, 0].tolist(), strict=True)))
+            rows = [designs[at] | {"replica_gpus": gpus} for at, gpus in pairs]
+            errors = error_factor(self._drawn, rows, [self._family] * len(rows))
+            errors = np.broadcast_to(errors, (len(rows), MARGIN_DRAWS))
 
         def most_s(limit_s: float, share: float | None) -> Array:
-            if share is None:
-                return limit_s
-            margins = np.quantile(np.broadcast_to(errors, (len(rows), MARGIN_DRAWS)), share, axis=1)
-            return limit_s / (ALLOWANCE * margins[index.reshape(replica_gpus.shape)])
+            margins = 1.0 if share is None else ALLOWANCE * np.quantile(errors, share, axis=1)[index]
+            return np.full(len(owner), limit_s) / margins
 
-        tightest = [np.full(replica_gpus.shape, np.inf) for _ in self._bounds]
-        for most, bounds in zip(tightest, self._bounds, strict=True):
-            for bound in bounds:
-                np.minimum(most, most_s(*bound), out=most)
-        return Promise(*tightest)
+        each = ([most_s(*bound) for bound in (_NO_BOUND, *bounds)] for bounds in self._bounds)
+        return Promise(*(np.min(one, axis=0)[:, None] for one in each))

@@ -2,98 +2,126 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from explorer.model.arrays import Array
 from explorer.model.serving.records import Plan
 from explorer.scoring.buildable import Refusal
-from explorer.scoring.figures import Figures, map_arrays
-from explorer.scoring.machine import Machine, machine_of
+from explorer.scoring.figures import Figures, zip_arrays
+from explorer.scoring.machine import Machine
 from explorer.scoring.plant import Plant
 from explorer.scoring.serving import outcomes, refusals, solver
-from explorer.scoring.serving.candidates import OPEN, Candidates, Given, candidates, valid_plans
-from explorer.scoring.serving.inputs import FAMILY, deployment_columns, stack_of, traffic_of, with_profile
+from explorer.scoring.serving.candidates import OPEN, Candidates, candidates, valid_plans
+from explorer.scoring.serving.inputs import (
+    Problem,
+    deployment_columns,
+    family_of,
+    problem_of,
+    rows_of,
+    with_profile,
+)
 from explorer.scoring.serving.promise import Promises
-from explorer.scoring.serving.solver import Options, Problem
-from explorer.scoring.training.inputs import shape_arrays
+from explorer.scoring.serving.solver import Field, Options
 from explorer.space.space import Design, Space
 
+CHUNK_DESIGNS = 48
 TOO_SLOW = "misses a limit on ttft_ms or tpot_ms"
 
 
-class _Weighed(NamedTuple):
-    """Every option of a design, best first."""
+class Weighed(NamedTuple):
+    """Designs with their profiles' settings, and every option that they have."""
 
+    designs: list[Design]
+    problem: Problem
     found: Candidates
-    places: list[tuple[Options, int]]
-    costs: Array
+    options: Options | None
+
+    def rows(self, places: Array) -> list[Design]:
+        """The designs of these options, with the options filled in."""
+        if not len(places):
+            return []
+        owner, chosen, _ = rows_of(self.options, places)
+        chosen = chosen._replace(concurrency=solver.least_concurrency(self.problem.at(owner), chosen))
+        return [
+            self.designs[design] | deployment_columns(rows_of(chosen, (at, 0)))
+            for at, design in enumerate(owner)
+        ]
+
+
+def _joined(groups: Sequence[Options]) -> Options:
+    def stacked(*fields: Array) -> Array:
+        return np.vstack(
+            [np.broadcast_to(field, one.cost.shape) for field, one in zip(fields, groups, strict=True)]
+        )
+
+    owner = np.concatenate([one.owner for one in groups])
+    return Options(
+        owner,
+        zip_arrays(stacked, *(one.deployment for one in groups)),
+        stacked(*(one.cost for one in groups)),
+    )
 
 
 class ServingScorer:
-    family = FAMILY
-
     def __init__(self, space: Space, figures: Figures) -> None:
+        self.family = family_of(space.workload.shape)
         self._space, self._figures, self._promises = space, figures, Promises(space)
 
-    def problems(self, designs: Sequence[Design]) -> Iterator[tuple[Design, Problem]]:
-        """Each design with its profile's settings, and as the solver sees it."""
-        workload = self._space.workload
+    def _valid(self, design: Design) -> tuple[Any, Counter[str]]:
+        return valid_plans(self._space.workload.shape, tuple(design[knob] for knob in Plan._fields))
+
+    def _options(self, designs: Sequence[Design], problem: Problem, found: Candidates) -> Iterator[Options]:
+        def field(among: Candidates, *, unless: bool) -> Field:
+            owner, plans = among.usable(
+                np.array([design["disaggregated"] is not unless for design in designs])
+            )
+            return Field(owner, plans, self._promises.of(designs, owner, plans))
+
+        if len((together := field(found, unless=True)).owner):
+            yield solver.aggregated_options(problem, together)
+        if len((decode := field(found, unless=False)).owner):
+            prompts = problem._replace(traffic=problem.traffic._replace(output_tokens=0.0))
+            valid = [valid_plans(self._space.workload.shape, OPEN)[0]] * len(designs)
+            if len((prefill := field(candidates(prompts, valid), unless=False)).owner):
+                yield from solver.split_options(problem, decode, prefill)
+
+    def weigh(self, designs: Sequence[Design]) -> Weighed:
         filled = [with_profile(self._space.catalog, design) for design in designs]
-        machine = machine_of(self._figures, filled)
-        stack = stack_of(self._figures, shape_arrays(workload.shape), filled, machine)
-        for index, design in enumerate(filled):
-            own = (map_arrays(partial(_scalar, index), record) for record in (stack, machine))
-            promise = partial(self._promises.of, design)
-            yield design, Problem(next(own), next(own), traffic_of(workload), design["concurrency"], promise)
+        problem = problem_of(self._figures, self._space.workload, filled)
+        found = candidates(problem, [self._valid(design)[0] for design in designs])
+        groups = list(self._options(filled, problem, found))
+        return Weighed(filled, problem, found, _joined(groups) if groups else None)
 
-    def _candidates(
-        self, design: Design, problem: Problem, given: Given, *, prefill: bool = False
-    ) -> Candidates:
-        valid, invalid = valid_plans(self._space.workload.shape, given)
-        traffic = problem.traffic._replace(output_tokens=0.0) if prefill else problem.traffic
-        found = candidates(
-            problem.stack, traffic, valid, gpus=design["gpus"], networked=design["scale_out"] != "none"
-        )
-        return found._replace(rejected=invalid + found.rejected)
-
-    def _options(self, design: Design, problem: Problem, plans: Plan) -> Iterator[Options]:
-        if not design["disaggregated"]:
-            yield solver.aggregated_options(problem, plans)
-        if design["disaggregated"] is not False:
-            prefill = self._candidates(design, problem, OPEN, prefill=True).plans
-            if len(prefill.tp):
-                yield from solver.split_options(problem, plans, prefill, design["scale_out"] != "none")
-
-    def _weigh(self, design: Design, problem: Problem) -> _Weighed:
-        found = self._candidates(design, problem, tuple(design[knob] for knob in Plan._fields))
-        groups = list(self._options(design, problem, found.plans)) if len(found.plans.tp) else []
-        places = [(options, index) for options in groups for index in range(len(options.cost))]
-        costs = np.concatenate([[], *(options.cost[:, 0] for options in groups)])
-        order = np.argsort(costs, kind="stable")
-        return _Weighed(found, [places[at] for at in order if np.isfinite(costs[at])], costs[order])
-
-    def _solve(self, design: Design, problem: Problem) -> Design | Refusal:
-        found, places, _ = self._weigh(design, problem)
-        if places:
-            return _row(design, problem, *places[0])
-        return refusals.no_pools(design) if len(found.plans.tp) else refusals.no_candidate(design, found)
+    def _solve(self, designs: Sequence[Design]) -> Iterator[Design | Refusal]:
+        _, _, found, options = weighed = self.weigh(designs)
+        solved = {}
+        if options:
+            best = solver.best_of_each(options.cost, options.owner)
+            best = best[np.isfinite(options.cost[best, 0])]
+            solved = dict(zip(options.owner[best].tolist(), weighed.rows(best), strict=True))
+        for index, design in enumerate(designs):
+            if index in solved:
+                yield solved[index]
+            elif "" in found.fault[found.owner == index]:
+                yield refusals.no_pools(design)
+            else:
+                yield refusals.no_candidate(design, found, index, self._valid(design)[1])
 
     def solve(self, designs: Sequence[Design]) -> list[Design | Refusal]:
         """Where no deployment keeps the latency limits, the nearest one, which the limits then judge."""
-        return [self._solve(*one) for one in self.problems(designs)] if designs else []
+        starts = range(0, len(designs), CHUNK_DESIGNS)
+        return [one for start in starts for one in self._solve(designs[start : start + CHUNK_DESIGNS])]
 
     def ranked(self, design: Design, top: int) -> tuple[list[Design], Counter[str]]:
         """The best deployments within the latency limits, or else the nearest; and the rest by reason."""
-        ((design, problem),) = self.problems([design])
-        found, places, costs = self._weigh(design, problem)
-        kept = int((costs < 0).sum())
-        others = Counter({TOO_SLOW: len(places) - kept, refusals.NO_ROOM_FOR_POOLS: len(costs) - len(places)})
-        return [
-            _row(design, problem, *place) for place in places[: min(top, max(kept, 1))]
-        ], found.rejected + others
+        weighed = self.weigh([design])
+        costs = weighed.options.cost[:, 0] if weighed.options else np.empty(0)
+        kept, placed = int((costs < 0).sum()), int(np.isfinite(costs).sum())
+        others = Counter({TOO_SLOW: placed - kept, refusals.NO_ROOM_FOR_POOLS: len(costs) - placed})
+        best = np.argsort(costs, kind="stable")[: min(top, max(kept, 1), placed)]
+        return weighed.rows(best), self._valid(design)[1] + weighed.found.rejected(0) + others
 
     def outcomes(
         self, figures: Figures, rows: Sequence[Design], machine: Machine, plant: Plant, *, parts: bool
@@ -102,11 +130,3 @@ class ServingScorer:
 
     def bottlenecks(self, rows: Sequence[Design], machine: Machine, columns: dict[str, Array]) -> list[str]:
         return outcomes.bottlenecks(rows, columns)
-
-
-def _scalar(index: int, field: Array) -> Array:
-    return field[index, 0] if getattr(field, "ndim", 0) else field
-
-
-def _row(design: Design, problem: Problem, options: Options, index: int) -> Design:
-    return design | deployment_columns(solver.trimmed(problem, options.one(index)))

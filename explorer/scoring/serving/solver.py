@@ -1,4 +1,4 @@
-"""The best deployment of one design: most output within the latency limits, or else the nearest miss."""
+"""The deployments worth weighing, with their costs, for several designs at once: a row for each."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,56 +7,40 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.model.arrays import Array, count_up
+from explorer.model.serving import replica
 from explorer.model.serving.fleet import domains_taken, replicas_beside, replicas_in
 from explorer.model.serving.pools import Pools, split
-from explorer.model.serving.records import Plan, Stack, Traffic
-from explorer.model.serving.replica import (
-    MOST_LOAD,
-    Prefiller,
-    Service,
-    aggregated,
-    decoder,
-    most_running,
-    prefiller,
-)
+from explorer.model.serving.records import Plan
+from explorer.model.serving.replica import MOST_LOAD, Prefiller, Service
 from explorer.scoring.figures import map_arrays
-from explorer.scoring.machine import Machine
 from explorer.scoring.serving.conditions import aggregated_reuse, pool_availability, split_reuse
-from explorer.scoring.serving.inputs import Deployment
+from explorer.scoring.serving.inputs import Deployment, Problem, rows_of
 from explorer.scoring.serving.promise import Promise
 
-# Requests for each attention group; then multiples of the best, finer above it, where a limit cuts in.
-COARSE_RUNGS = 2.0 ** np.arange(15)
-FINE_RUNGS = 2.0 ** np.concatenate([np.arange(-7, 0) / 8, np.arange(24) / 24])
-# Lower loads of the prefill pool cost GPUs, and shorten its queue.
-PREFILL_LOADS = (0.75, 0.5)
+# Concurrencies, as exponents of the most that fits: a ladder, then ever finer ones around the best.
+LADDERS = (np.arange(9) / 8, *(np.arange(-3, 4) / (8 * 4**depth) for depth in (1, 2, 3)))
+PREFILL_LOADS = (0.75, 0.5)  # below the highest: they cost GPUs, and shorten the prefill pool's queue
+TRIMS = np.linspace(0, 1, 257)  # exponents of a concurrency that is higher than it need be
 
 
-class Problem(NamedTuple):
-    """One design, as scalars."""
+class Field(NamedTuple):
+    """Plans that their designs can run."""
 
-    stack: Stack
-    machine: Machine
-    traffic: Traffic
-    concurrency: int | None
-    promise: Callable[[Array], Promise]  # from a column of replica sizes
-
-    @property
-    def domains(self) -> Array:
-        return self.machine.hw.cluster.gpus // self.stack.domain
+    owner: Array
+    plans: Plan
+    promise: Promise
 
 
 class Options(NamedTuple):
-    """A column of deployments."""
-
+    owner: Array
     deployment: Deployment
-    cost: Array  # minus the requests a second where the promise is kept; else the miss, which is above 0
+    cost: Array  # minus the rate if the promise is kept; else the miss; infinite if there is no room
 
-    def one(self, index: int) -> Deployment:
-        deployment: Deployment = map_arrays(
-            lambda field: field[index, 0] if np.ndim(field) else field, self.deployment
-        )
-        return deployment
+
+class _Loaded(NamedTuple):
+    concurrency: Array
+    service: Service
+    cost: Array
 
 
 def cost_of(promise: Promise, service: Service, scale: Array = 1.0) -> Array:
@@ -66,71 +50,77 @@ def cost_of(promise: Promise, service: Service, scale: Array = 1.0) -> Array:
 
 def _least(cost: Array, record: Any) -> Any:
     """From each row, the cell of the least cost, as a column. Of equals, the first."""
-    at = (np.arange(len(cost)), *np.unravel_index(cost.reshape(len(cost), -1).argmin(axis=1), cost.shape[1:]))
+    at = np.arange(len(cost)), cost.argmin(axis=1)
     return map_arrays(lambda field: np.broadcast_to(field, cost.shape)[at][:, None], record)
 
 
-class _Loaded(NamedTuple):
-    concurrency: Array
-    service: Service
-    cost: Array
+def best_of_each(cost: Array, *keys: Array) -> Array:
+    """For each set of rows that agree in the keys, the row of the least cost; in the order of the keys."""
+    flat = np.array([np.ravel(key) for key in keys])
+    order = np.lexsort((np.ravel(cost), *flat[::-1]))
+    return order[np.diff(flat[:, order], prepend=-1).any(axis=0)]
 
 
-def _best_load(problem: Problem, plans: Plan, promise: Promise, serve: Callable[[Array], Service]) -> _Loaded:
-    """Each plan's best concurrency, which is at most what its KV cache holds."""
-
-    def best_of(concurrency: Array) -> _Loaded:
+def _best_load(own: Problem, field: Field, serve: Callable[[Array], Service]) -> _Loaded:
+    """Each plan's best concurrency: the same for every attention group, and within the KV cache."""
+    groups = field.plans.attention_dp
+    most = np.maximum(np.floor(replica.most_running(own.stack, field.plans, own.traffic) / groups), 1)
+    exponent = np.zeros_like(most)
+    for ladder in LADDERS:
+        exponents = np.clip(exponent + ladder, 0, 1)
+        concurrency = np.where(own.concurrency > 0, own.concurrency, groups * np.round(most**exponents))
         service = serve(concurrency)
-        cost = cost_of(promise, service)
-        best: _Loaded = _least(cost, _Loaded(concurrency, service, cost))
-        return best
-
-    if problem.concurrency:
-        return best_of(np.full(plans.tp.shape, float(problem.concurrency)))
-    most = np.maximum(np.floor(most_running(problem.stack, plans, problem.traffic) / plans.attention_dp), 1)
-    coarse = best_of(plans.attention_dp * np.minimum(COARSE_RUNGS, most)).concurrency / plans.attention_dp
-    return best_of(plans.attention_dp * np.clip(np.round(coarse * FINE_RUNGS), 1, most))
+        cost = cost_of(field.promise, service)
+        exponent = _least(cost, exponents)
+    best: _Loaded = _least(cost, _Loaded(concurrency, service, cost))
+    return best
 
 
-def aggregated_options(problem: Problem, plans: Plan) -> Options:
-    """Each plan, with as many replicas as fit."""
-    stack, machine, traffic = problem[:3]
-    replicas = replicas_in(plans, problem.domains, stack.domain)
+def aggregated_options(problem: Problem, field: Field) -> Options:
+    """Each plan with as many replicas as fit; prompts start at once, or one for each group and stage."""
+    lanes = field.plans.attention_dp * field.plans.pp
+    several = np.flatnonzero(lanes > 1)
+    field = rows_of(field, np.concatenate([np.arange(len(lanes)), several]))
+    held, own, plans = np.vstack([np.ones_like(lanes), lanes[several]]), problem.at(field.owner), field.plans
+    replicas = replicas_in(plans, own.domains, own.stack.domain)
 
     def serve(concurrency: Array) -> Service:
-        found = aggregated_reuse(stack, machine, traffic, plans, replicas, concurrency)
-        return aggregated(stack, plans, traffic, concurrency, found)
+        found = aggregated_reuse(own.stack, own.machine, own.traffic, plans, replicas, concurrency)
+        return replica.aggregated(own.stack, plans, own.traffic, concurrency, found, held)
 
-    concurrency, _, cost = _best_load(problem, plans, problem.promise(plans.gpus), serve)
+    concurrency, _, cost = _best_load(own, field, serve)
     pools = Pools(plans, 0.0, plans, replicas, np.True_)
-    cost = np.where(cost < 0, cost * replicas * pool_availability(machine, pools), cost)
-    return Options(Deployment(pools, concurrency), cost)
+    cost = np.where(cost < 0, cost * replicas * pool_availability(own.machine, pools), cost)
+    return Options(field.owner, Deployment(pools, concurrency, held), cost)
 
 
-def _best_of_each_size(plans: Plan, cost: Array) -> Array:
-    order = np.lexsort((cost[:, 0], plans.gpus[:, 0]))
-    return order[np.unique(plans.gpus[order, 0], return_index=True)[1]]
+def _decoders(problem: Problem, field: Field) -> tuple[Field, _Loaded]:
+    """Of each size, the one that decodes most within the promise."""
+    own, untimed = problem.at(field.owner), field._replace(promise=field.promise._replace(ttft_s=np.inf))
+    loaded = _best_load(own, untimed, partial(replica.decoder, own.stack, field.plans, own.traffic))
+    kept = best_of_each(loaded.cost, field.owner, field.plans.gpus)
+    return rows_of(field, kept), rows_of(loaded, kept)
 
 
-def _prefillers(problem: Problem, plans: Plan, in_domain: Array) -> tuple[Plan, Prefiller]:
-    """Of each size, the fastest that keeps the first token in time when it is busy; along a second axis."""
-    stack, machine, traffic = problem[:3]
-    front = prefiller(stack, plans, traffic, split_reuse(stack, machine, traffic, plans, in_domain))
-    miss = problem.promise(plans.gpus).miss(front.fetch_s + (1 + MOST_LOAD / 2) * front.crowded_s, 0.0)
-    kept = _best_of_each_size(plans, np.where(miss > 0, miss, -front.requests_s))
-
-    def across(field: Array) -> Array:
-        return np.broadcast_to(field, plans.tp.shape)[kept][None]
-
-    return map_arrays(across, plans), map_arrays(across, front)
+def _prefiller(own: Problem, plans: Plan, in_domain: Array) -> Prefiller:
+    found = split_reuse(own.stack, own.machine, own.traffic, plans, in_domain)
+    return replica.prefiller(own.stack, plans, own.traffic, found)
 
 
-def _decode_counts(stack: Stack, pools: Pools, front: Prefiller, back: Service, domains: Array) -> Array:
-    """Along a third axis: the counts around the one that balances the pools, and some that favour prefill."""
-    gpus, decode, prefill = domains * stack.domain, pools.decode, pools.prefill
+def _prefillers(problem: Problem, field: Field, in_domain: Array) -> tuple[Field, Prefiller]:
+    """Of each size, the fastest that keeps the first token in time when it is busy."""
+    front = _prefiller(problem.at(field.owner), field.plans, in_domain)
+    miss = field.promise.miss(front.fetch_s + (1 + MOST_LOAD / 2) * front.crowded_s, 0.0)
+    kept = best_of_each(np.where(miss > 0, miss, -front.requests_s), field.owner, field.plans.gpus)
+    return rows_of(field, kept), rows_of(front, kept)
+
+
+def _decode_counts(pools: Pools, front: Prefiller, back: Service, domains: Array, domain: Array) -> Array:
+    """Side by side: the counts around the one that balances the pools, and some that favour prefill."""
+    gpus = domains * domain
     decode_gpus, prefill_gpus = (
-        np.where(plan.gpus > stack.domain, domains_taken(plan, stack.domain) * stack.domain, plan.gpus)
-        for plan in (decode, prefill)
+        np.where(plan.gpus > domain, domains_taken(plan, domain) * domain, plan.gpus)
+        for plan in (pools.decode, pools.prefill)
     )
 
     def balanced(load: float) -> Array:
@@ -141,52 +131,54 @@ def _decode_counts(stack: Stack, pools: Pools, front: Prefiller, back: Service, 
     left = [
         (gpus - count * prefill_gpus) / decode_gpus for count in (count_up(prefillers), np.floor(prefillers))
     ]
-    counts = np.floor(np.concatenate([even, even + 1, *left, *map(balanced, PREFILL_LOADS)], axis=2))
-    return np.clip(counts, 1, np.maximum(replicas_in(decode, domains, stack.domain), 1))
+    counts = np.floor(np.hstack([even, even + 1, *left, *map(balanced, PREFILL_LOADS)]))
+    return np.clip(counts, 1, np.maximum(replicas_in(pools.decode, domains, domain), 1))
 
 
-def _sized(problem: Problem, pools: Pools, front: Prefiller, loaded: _Loaded, promise: Promise) -> Options:
-    """For each decode replica, the best prefill replica and the sizes of the two pools."""
-    stack, machine, traffic = problem[:3]
-    domains, copies = (1.0, problem.domains) if pools.in_domain else (problem.domains, 1.0)
-    counts = _decode_counts(stack, pools, front, loaded.service, domains)
-    beside = replicas_beside(pools.prefill, pools.decode, counts, domains, stack.domain)
+def _sized(own: Problem, decode: Field, loaded: _Loaded, pools: Pools, front: Prefiller) -> Options:
+    """The best sizes of the pools for each pair of replicas; then each decode replica's best pair."""
+    domains, copies = (1.0, own.domains) if pools.in_domain else (own.domains, 1.0)
+    counts = _decode_counts(pools, front, loaded.service, domains, own.stack.domain)
+    beside = replicas_beside(pools.prefill, pools.decode, counts, domains, own.stack.domain)
     pools = pools._replace(prefill_replicas=copies * np.maximum(beside, 1), decode_replicas=copies * counts)
-    service = split(stack, traffic, pools, front, loaded.service).service
-    cost = np.where(beside >= 1, cost_of(promise, service, pool_availability(machine, pools)), np.inf)
-    best: Options = _least(cost, Options(Deployment(pools, loaded.concurrency), cost))
+    service = split(own.stack, own.traffic, pools, front, loaded.service).service
+    cost = np.where(
+        beside >= 1, cost_of(decode.promise, service, pool_availability(own.machine, pools)), np.inf
+    )
+    options = Options(decode.owner, _least(cost, Deployment(pools, loaded.concurrency)), _least(cost, cost))
+    best: Options = rows_of(options, best_of_each(options.cost, decode.owner, pools.decode.gpus))
     return best
 
 
-def split_options(problem: Problem, decode: Plan, prefill: Plan, networked: bool) -> Iterator[Options]:
-    """For the best decode replica of each size: both pools in every domain, or joined by the network."""
-    stack, traffic, promise = problem.stack, problem.traffic, problem.promise(decode.gpus)
-    loaded = _best_load(
-        problem, decode, promise._replace(ttft_s=np.inf), partial(decoder, stack, decode, traffic)
-    )
-    kept = _best_of_each_size(decode, loaded.cost)[:, None]
-    decode, promise, loaded = (
-        map_arrays(lambda field: field[kept], one) for one in (decode, promise, loaded)
-    )
-    chosen = None
-    for in_domain in (np.True_, np.False_) if networked and problem.domains > 1 else (np.True_,):
+def split_options(problem: Problem, decode: Field, prefill: Field) -> Iterator[Options]:
+    """With both pools in every domain; and with pools that the scale-out network joins."""
+    decode, loaded = _decoders(problem, decode)
+    own = problem.at(decode.owner)
+    for in_domain in (np.True_, np.False_):
         # The fabric matters to a prefill replica only for fetching prefixes.
-        if chosen is None or traffic.prefix_tokens:
-            chosen = _prefillers(problem, prefill, in_domain)
-        yield _sized(problem, Pools(chosen[0], 0.0, decode, 0.0, in_domain), chosen[1], loaded, promise)
+        if in_domain or problem.traffic.prefix_tokens:
+            chosen, front = _prefillers(problem, prefill, in_domain)
+        possible = in_domain | (own.networked & (own.domains > 1))
+        back_at, front_at = np.nonzero(possible & (decode.owner[:, None] == chosen.owner))
+        if len(back_at):
+            paired = rows_of(decode, back_at)
+            pools = Pools(rows_of(chosen.plans, front_at), 0.0, paired.plans, 0.0, in_domain)
+            yield _sized(
+                problem.at(paired.owner), paired, rows_of(loaded, back_at), pools, rows_of(front, front_at)
+            )
 
 
-def trimmed(problem: Problem, one: Deployment) -> Deployment:
-    """Where prefill or the transfer sets the rate, the least concurrency with which decode keeps up."""
-    if problem.concurrency or not one.split:
-        return one
-    (stack, machine, traffic), pools = problem[:3], one.pools
-    groups = pools.decode.attention_dp
-    rungs = groups * np.round(np.geomspace(1, one.concurrency / groups, 256))
-    found = split_reuse(stack, machine, traffic, pools.prefill, pools.in_domain)
-    front, back = (
-        prefiller(stack, pools.prefill, traffic, found),
-        decoder(stack, pools.decode, traffic, rungs),
+def least_concurrency(own: Problem, chosen: Deployment) -> Array:
+    """Where prefill or the transfer sets the rate, the least with which decode keeps up."""
+    solved = chosen.split & (own.concurrency == 0)
+    if not solved.any():
+        return chosen.concurrency
+    pools, groups = (
+        chosen.pools._replace(prefill_replicas=np.maximum(chosen.pools.prefill_replicas, 1)),
+        chosen.pools.decode.attention_dp,
     )
-    requests_s = split(stack, traffic, pools, front, back).service.requests_s
-    return one._replace(concurrency=rungs[np.argmax(requests_s >= requests_s[-1])])
+    rungs = groups * np.round(np.maximum(chosen.concurrency / groups, 1) ** TRIMS)
+    front = _prefiller(own, pools.prefill, pools.in_domain)
+    back = replica.decoder(own.stack, pools.decode, own.traffic, rungs)
+    requests_s = split(own.stack, own.traffic, pools, front, back).service.requests_s
+    return np.where(solved, _least(requests_s < requests_s[:, -1:], rungs), chosen.concurrency)

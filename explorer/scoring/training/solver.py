@@ -10,7 +10,7 @@ from explorer.model.training.checkpoints import CHECKPOINTS
 from explorer.model.training.loader import data_wait_s
 from explorer.model.training.records import Plan
 from explorer.model.training.step import step
-from explorer.scoring.figures import map_arrays
+from explorer.scoring.figures import map_arrays, shared_if_equal
 from explorer.scoring.machine import Machine
 from explorer.scoring.training.conditions import Conditions, conditions
 from explorer.scoring.training.inputs import plan_knobs
@@ -37,7 +37,7 @@ class Solver:
             row[:] = table.sizes[-1]
             row[: len(table.sizes)] = table.sizes
         offered = conditions(workload, designs, machine, sizes)
-        self.offered: Conditions = map_arrays(_shared_if_equal, offered)
+        self.offered: Conditions = map_arrays(shared_if_equal, offered)
         self.goodput = np.broadcast_to(offered.goodput, sizes.shape)
         self._checkpoint = np.broadcast_to(offered.checkpoint, sizes.shape)
 
@@ -93,12 +93,6 @@ class Solver:
         cell = self.tables[design].cells[:, place].tolist()
         checkpoint = CHECKPOINTS[self._checkpoint[design, int(cell[-1])]]
         return self.designs[design] | plan_knobs(cell[: len(Plan._fields)]) | {"checkpoint": checkpoint}
-
-
-def _shared_if_equal(values: Array) -> Array:
-    """A scalar needs no gathering, and lets the formulas skip branches."""
-    first = np.ravel(values)[0]
-    return first if np.all(values == first) else values
 
 
 def _chunks(spans: Sequence[Span]) -> list[list[Span]]:

@@ -1,0 +1,86 @@
+"""What each kind of serving benchmark measures, from the model of a replica."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.model.arrays import Array
+from explorer.model.network.rates import UNLIMITED
+from explorer.model.serving import replica
+from explorer.model.serving.pools import Pools, split
+from explorer.model.serving.prefix import Reuse
+from explorer.model.serving.records import Stack, Traffic
+
+SETTLING_ROUNDS = 8
+CLIENT_REQUESTS = 10  # that each client of a closed loop is taken to send
+
+
+class Rates(NamedTuple):
+    """Of all the GPUs. NaN is what the benchmark does not have."""
+
+    requests_s: Array
+    ttft_s: Array
+    tpot_s: Array
+
+
+# The last argument is the requests in flight on all replicas together; UNLIMITED where none is given.
+Mode = Callable[[Stack, Traffic, Pools, Array], Rates]
+
+
+def _spread_over(pools: Pools, serve: Callable[[Array], replica.Service], in_flight: Array) -> Rates:
+    """With fewer requests than replicas, some stand idle."""
+    busy = np.minimum(pools.decode_replicas, in_flight)
+    service = serve(in_flight / busy)
+    return Rates(
+        busy * service.requests_s, np.where(in_flight < UNLIMITED, service.ttft_s, np.nan), service.tpot_s
+    )
+
+
+def continuous(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
+    """With every request there from the start, prompts go in full steps."""
+    plan, held = pools.decode, np.where(in_flight < UNLIMITED, 1, UNLIMITED)
+
+    def serve(count: Array) -> replica.Service:
+        steady = replica.aggregated(stack, plan, traffic, count, Reuse(), held)
+        # The clients' first requests all arrive together, which a benchmark's mean TTFT includes.
+        ahead = np.maximum(np.minimum(count, replica.most_running(stack, plan, traffic)) - 1, 0) / 2
+        burst_s = ahead / replica.prefiller(stack, plan, traffic, Reuse()).requests_s
+        return steady._replace(ttft_s=steady.ttft_s + burst_s / CLIENT_REQUESTS)
+
+    return _spread_over(pools, serve, in_flight)
+
+
+def static_batch(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
+    return _spread_over(
+        pools, lambda size: replica.static_batch(stack, pools.decode, traffic, size), in_flight
+    )
+
+
+def decode_only(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
+    rates = _spread_over(pools, lambda count: replica.decoder(stack, pools.decode, traffic, count), in_flight)
+    return rates._replace(ttft_s=np.nan)
+
+
+def prefill_only(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
+    """The table's plan is the one in `pools.decode`, as in every mode."""
+    front = replica.prefiller(stack, pools.decode, traffic, Reuse())
+    return Rates(pools.decode_replicas * front.requests_s, front.crowded_s, np.nan)
+
+
+def disaggregated(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
+    """A closed loop over both pools: the requests that wait for their first token are not decoding."""
+    front = replica.prefiller(stack, pools.prefill, traffic, Reuse())
+    most = pools.decode_replicas * np.maximum(replica.most_running(stack, pools.decode, traffic), 1)
+    decoding = np.minimum(in_flight, most)
+    for _ in range(SETTLING_ROUNDS):
+        busy = pools._replace(decode_replicas=np.minimum(pools.decode_replicas, decoding))
+        back = replica.decoder(stack, pools.decode, traffic, decoding / busy.decode_replicas)
+        joined = split(stack, traffic, busy, front, back, most_load=1.0)
+        decode_s = traffic.output_tokens * back.tpot_s
+        requests_s = np.minimum(in_flight / (joined.service.ttft_s + decode_s), most / decode_s)
+        requests_s = np.minimum(requests_s, joined.most_requests_s)
+        decoding = requests_s * decode_s
+    return Rates(
+        requests_s, np.where(in_flight < UNLIMITED, in_flight / requests_s - decode_s, np.nan), back.tpot_s
+    )
