@@ -15,6 +15,8 @@ META = "run.json"
 DESIGNS = "designs"
 FRONT = "front.parquet"
 FRONT_TODAY = "front_today.parquet"
+PICTURE = "pareto.png"
+REPORT = "report.html"
 COMPLETE = "complete"
 UNFINISHED = "unfinished"
 

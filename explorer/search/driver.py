@@ -1,4 +1,4 @@
-"""The driver's two loops. Each reads back the parts that exist and scores the rest, which is all of resuming."""
+"""The two loops of the driver. Each reads back the parts that exist, and scores the rest."""
 
 from collections.abc import Iterator
 from contextlib import closing

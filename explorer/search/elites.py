@@ -27,7 +27,9 @@ class Scored(NamedTuple):
         return Scored(self.points[rows], self.costs[rows], self.violation[rows], self.shipping[rows])
 
     def joined(self, other: "Scored") -> "Scored":
-        return Scored._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+        return Scored._make(
+            np.concatenate([getattr(self, name), getattr(other, name)]) for name in self._fields
+        )
 
     def for_today(self) -> "Scored":
         """The same designs, with those that cannot be bought counted as infeasible."""

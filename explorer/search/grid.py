@@ -10,7 +10,10 @@ from explorer.space.knobs import KNOBS
 from explorer.space.space import Space
 
 # A worker caches one table of plans for each setting of these and of the plan knobs.
-_TABLE_KNOBS = ("option", "accelerator", "gpus", "scale_up", "scale_up_domain", "hbm_gb")
+_TABLE_KNOBS = (
+    "option", "accelerator", "gpus", "scale_up", "scale_up_domain", "hbm_gb",
+    "link_encryption", "in_network_reduction",
+)  # fmt: skip
 _MOST_SLICE_POINTS = 1024
 _MOST_SLICE_TABLES = 32
 _MOST_PART_POINTS = 16_384
@@ -18,14 +21,14 @@ _FEWEST_SLICES = 32
 _FEWEST_PARTS = 8
 
 
-def _shapes_plans(knob: str) -> bool:
+def shapes_plans(knob: str) -> bool:
     return knob in _TABLE_KNOBS or KNOBS[knob].section == "plan"
 
 
 def _fastest_first(space: Space) -> list[tuple[int, int]]:
     """Each axis and its length, with those that need new plan tables last."""
     axes = [
-        (_shapes_plans(knob), -axis, len(values)) for axis, (knob, values) in enumerate(space.axes.items())
+        (shapes_plans(knob), -axis, len(values)) for axis, (knob, values) in enumerate(space.axes.items())
     ]
     return [(-axis, length) for _, axis, length in sorted(axes)]
 
@@ -56,8 +59,8 @@ def score_scattered(job: Job, seen: Keys, *, steps: range) -> Batch:
 
 
 def _slice_points(space: Space) -> int:
-    """Enough to hide a task's overhead, and whole axes, so that a slice rarely shares a design with another."""
-    for_one_table = math.prod(len(values) for knob, values in space.axes.items() if not _shapes_plans(knob))
+    """Enough to hide the cost of a task, and whole axes, so that two slices rarely share a design."""
+    for_one_table = math.prod(len(values) for knob, values in space.axes.items() if not shapes_plans(knob))
     most = min(_MOST_SLICE_POINTS, _MOST_SLICE_TABLES * for_one_table, max(16, space.size // _FEWEST_SLICES))
     points = 1
     for _, length in _fastest_first(space):

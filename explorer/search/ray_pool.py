@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import ray
 from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-import explorer
 from explorer.errors import ExplorerError
 from explorer.search.tasks import Batch, Job, Keys, Task
 from explorer.search.worker import fingerprint, portable_entry
+from explorer.version import __version__
 
 _RETRIES = 8  # after a worker or a node is lost
 _TASKS_FOR_EACH_WORKER = 3  # results are read in order, so a slow task must not leave the others idle
@@ -46,11 +47,18 @@ class RayPool:
             warnings.warn(
                 "the Ray cluster has no CPUs for tasks yet; waiting for a node to join", stacklevel=2
             )
-        spread = self._entry.options(scheduling_strategy="SPREAD")
-        nothing = np.empty(0, dtype=np.uint64)
-        for reply in [
-            spread.remote(self._expected, self._job, None, nothing) for _ in range(self.workers or 1)
-        ]:
+        nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        # The first CPU of every node comes before any second one, in case not all are to be used.
+        slots = sorted(
+            (cpu, node["NodeID"]) for node in nodes for cpu in range(int(node["Resources"].get("CPU", 0)))
+        )
+        replies = []
+        for _, node_id in slots[: self.workers]:
+            there = NodeAffinitySchedulingStrategy(node_id, soft=True)
+            # It asks for no CPU, as a busy node is no reason to wait.
+            entry = self._entry.options(num_cpus=0, scheduling_strategy=there)
+            replies.append(entry.remote(self._expected, self._job, None, np.empty(0, dtype=np.uint64)))
+        for reply in replies:
             _fetch(reply)
 
     def map(self, tasks: Iterable[Task], seen: Keys) -> Generator[Batch]:
@@ -85,7 +93,7 @@ def _fetch(reference: Any) -> Any:
         ) from None
     if isinstance(reply, str):
         raise ExplorerError(
-            f"{reply}. Install the same build of ai-cluster-explorer {explorer.__version__}, "
+            f"{reply}. Install the same build of ai-cluster-explorer {__version__}, "
             "with its pinned dependencies, on every node"
         )
     return reply

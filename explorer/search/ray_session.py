@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -128,7 +129,7 @@ def _join(stack: ExitStack, address: str) -> None:
         )
     stack.callback(ray.shutdown)
     try:
-        with interrupts_held():
+        with interrupts_held(), _native_log_hidden():
             ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except AuthenticationError:
         raise InputError(
@@ -137,6 +138,19 @@ def _join(stack: ExitStack, address: str) -> None:
         ) from None
     except Exception as error:
         raise ExplorerError(f"cannot join the Ray cluster at {address}: {_gist(error)}") from None
+
+
+@contextmanager
+def _native_log_hidden() -> Iterator[None]:
+    """Ray's C++ writes each failure to the standard error descriptor, before raising it."""
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def _gist(error: BaseException) -> str:

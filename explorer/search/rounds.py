@@ -5,18 +5,20 @@ from typing import Literal
 
 import numpy as np
 
+from explorer.search.analogy import score_promising
 from explorer.search.elites import Rows, Scored, front_of, ranked, scored_of
 from explorer.search.grid import score_scattered
 from explorer.search.island import evolve
-from explorer.search.tasks import Batch, Job, Task, score_neighbours
+from explorer.search.tasks import Batch, Job, Task
 
 Kind = Literal["scatter", "evolve", "neighbours"]
 
-_CYCLE: tuple[Kind, ...] = ("evolve", "evolve", "neighbours")
+_CYCLE: tuple[Kind, ...] = ("evolve", "neighbours", "neighbours", "neighbours")
 _POPULATION = 16
 _FEWEST_GENERATIONS = 2
 _MOST_GENERATIONS = 8
 _ELITES_FOR_EACH_ISLAND = 64
+_LATEST_KEPT = 4096  # besides the elites, as examples of what each knob does
 _TODAY_EVERY = 3  # one island in so many works on today's front, where that differs
 _MOST_SCATTER_STEPS = 4096  # for one task
 _MOST_BARREN_STEPS = 1_000_000
@@ -75,8 +77,9 @@ class Rounds:
     def _share_out(self, archive: Scored, slots: list[int], today: bool) -> list[Task]:
         best = ranked(archive, _ELITES_FOR_EACH_ISLAND * len(slots))
         if self._kind == "neighbours":
-            shares = [archive.points[best[turn :: len(slots)]] for turn in range(len(slots))]
-            return [partial(score_neighbours, centres=centres, quota=self._quota) for centres in shares]
+            seed = int(np.random.default_rng([self._job.seed, self.number]).integers(2**32))
+            task = partial(score_promising, known=archive, centres=best, quota=self._quota, seed=seed)
+            return [partial(task, turn=turn, turns=len(slots)) for turn in range(len(slots))]
         tasks: list[Task] = []
         for slot in slots:
             chance = np.random.default_rng([self._job.seed, slot])
@@ -109,7 +112,10 @@ class Rounds:
         archive = new if self._archive is None else self._archive.joined(new)
         count = _ELITES_FOR_EACH_ISLAND * self._islands
         views = [archive] if archive.shipping.all() else [archive, archive.for_today()]
-        self._archive = archive.take(np.unique(np.concatenate([ranked(view, count) for view in views])))
+        latest = np.arange(len(archive.points))[-_LATEST_KEPT:]
+        self._archive = archive.take(
+            np.unique(np.concatenate([latest, *(ranked(view, count) for view in views)]))
+        )
 
 
 def _population(best: Rows, on_front: int, chance: np.random.Generator) -> Rows:

@@ -56,7 +56,7 @@ def run_sweep(space: Space, folder: Path, request: Request, *, progress: bool) -
             meta = _describe(space, settings)
             write_meta(folder, meta)
             discard(damaged)
-            for stale in (layout.FRONT, layout.FRONT_TODAY):
+            for stale in (layout.FRONT, layout.FRONT_TODAY, layout.PICTURE, layout.REPORT):
                 (folder / stale).unlink(missing_ok=True)
             ledger = Ledger(folder)
             meta["timing"] = {"startup_s": time.monotonic() - began}

@@ -103,9 +103,3 @@ def neighbours(space: Space, point: Point) -> Iterator[Point]:
         for index in (here - 1, here + 1) if space.ordered(knob) else range(len(choices)):
             if index != here and 0 <= index < len(choices):
                 yield (*point[:axis], index, *point[axis + 1 :])
-
-
-def score_neighbours(job: Job, seen: Keys, *, centres: Points, quota: int) -> Batch:
-    """Score the new neighbours of each centre in turn, until the quota is met."""
-    around = (near for centre in centres.tolist() for near in neighbours(job.space, tuple(centre)))
-    return score_new(job, seen, around, quota)

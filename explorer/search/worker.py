@@ -11,8 +11,8 @@ import numpy as np
 import optuna
 import pyarrow as pa
 
-import explorer
 from explorer.search.tasks import Batch, Job, Keys, Points
+from explorer.version import __version__
 
 Reply = tuple[bytes, Points, float]  # an Arrow stream, its points, and the CPU seconds that they took
 Entry = Callable[[dict[str, str], bytes, bytes | None, Keys], Reply | str | None]
@@ -20,13 +20,13 @@ Entry = Callable[[dict[str, str], bytes, bytes | None, Keys], Reply | str | None
 
 def versions() -> dict[str, str]:
     """The packages that decide which designs are scored, and how."""
-    return {module.__name__: module.__version__ for module in (explorer, np, optuna, pa)}
+    return {"explorer": __version__} | {module.__name__: module.__version__ for module in (np, optuna, pa)}
 
 
 @cache
 def fingerprint() -> dict[str, str]:
     """The versions, and a digest that tells two checkouts of one version apart."""
-    root, digest = Path(explorer.__file__).parent, hashlib.sha256()
+    root, digest = Path(__file__).parents[1], hashlib.sha256()
     for package in ("model", "catalog", "space", "scoring", "search"):
         for path in sorted((root / package).rglob("*.py")):
             digest.update(path.read_bytes().replace(b"\r\n", b"\n"))

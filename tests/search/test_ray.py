@@ -1,0 +1,186 @@
+"""Sweeps on real Ray processes, all on loopback."""
+
+import ipaddress
+import os
+import secrets
+import shutil
+import signal
+import socket
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+
+import explorer
+from explorer.errors import InputError
+from explorer.search.ray_session import private_ray_settings
+
+
+def family(pid):
+    """A process's descendants."""
+    with private_ray_settings():
+        import psutil  # Ray brings its own
+
+    return psutil.Process(pid).children(recursive=True)
+
+
+def survivors(processes):
+    return [process for process in processes if process.is_running() and process.status() != "zombie"]
+
+
+def is_loopback(text):
+    address = ipaddress.ip_address(text)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def test_embedded_ray_is_private_survives_a_killed_worker_and_leaves_nothing(start, reference, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    driver = start("--workers", 2, "--trials", reference.trials, env={"HOME": str(home)}).wait_for_parts(1)
+    driver.send_signal(signal.SIGSTOP)  # so that the sweep cannot end while we look
+    processes = family(driver.pid)
+    commands = {process: " ".join(process.cmdline()) for process in survivors(processes)}
+    ends = [
+        end for process in commands for link in process.net_connections() for end in (link.laddr, link.raddr)
+    ]
+    driver.send_signal(signal.SIGCONT)
+    workers = [
+        process for process, command in commands.items() if command.startswith(("ray::IDLE", "ray::explorer"))
+    ]
+    assert len(workers) >= 2
+    for worker in workers:
+        worker.kill()
+    driver.finish(0)
+    reference.assert_equals(driver.out)
+    assert ends and all(is_loopback(end.ip) for end in ends if end)
+    assert not any("dashboard.py" in command for command in commands.values())
+    assert not survivors(processes) and not list(home.iterdir())
+
+
+def test_ctrl_c_and_sigterm_stop_ray_and_the_run_resumes(start, reference):
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        driver = start("--workers", 1, "--trials", 20_000, "--resume")
+        processes = family(driver.wait_for_parts(len(list(driver.out.glob("designs/*"))) + 1).pid)
+        # A terminal signals the whole group, and a scheduler the driver.
+        os.killpg(driver.pid, stop) if stop == signal.SIGINT else driver.send_signal(stop)
+        assert driver.finish(130).splitlines()[-1].startswith("interrupted")
+        assert len(processes) > 3 and not survivors(processes)
+    reference.assert_resumes(driver.out)
+
+
+def test_an_address_where_nothing_listens_is_refused(space, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="nothing answers there"):
+            explorer.sweep(space, tmp_path / "run", address=f"127.0.0.1:{closed.getsockname()[1]}")
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_address_that_is_not_a_ray_head_is_refused(space, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def answer():
+            with server.accept()[0] as client:
+                client.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+        threading.Thread(target=answer, daemon=True).start()
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        monkeypatch.setenv("RAY_ADDRESS", address)
+        with pytest.raises(InputError, match="not a Ray head"):
+            explorer.sweep(space, tmp_path)
+        for malformed in ("127.0.0.1", f"http://{address}", "127.0.0.1:port"):
+            with pytest.raises(InputError, match="HOST:PORT"):
+                explorer.sweep(space, tmp_path, address=malformed)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A head with no CPUs for tasks. Each test adds the nodes that it needs."""
+    with (
+        private_ray_settings(),
+        pytest.MonkeyPatch.context() as patch,
+        tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as temp_dir,
+    ):
+        from ray.cluster_utils import Cluster
+
+        patch.setenv("RAY_TMPDIR", temp_dir)
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        # By default a dead node is noticed only after a quarter of a minute.
+        quick = {
+            "health_check_initial_delay_ms": 0,
+            "health_check_period_ms": 300,
+            "health_check_failure_threshold": 3,
+        }
+        cluster = Cluster(shutdown_at_exit=False)
+        cluster.add_node(num_cpus=0, _system_config=quick, **NODE)
+        yield cluster
+        cluster.shutdown()
+
+
+NODE = {
+    "num_gpus": 0,
+    "resources": {"TPU": 0},
+    "node_ip_address": "127.0.0.1",
+    "include_dashboard": False,
+    "object_store_memory": 100 * 2**20,
+}
+
+
+@pytest.fixture
+def add_node(cluster):
+    def add(path=None):
+        with pytest.MonkeyPatch.context() as patch:
+            if path:
+                patch.setenv("PYTHONPATH", str(path))
+            return cluster.add_node(num_cpus=1, **NODE)
+
+    yield add
+    for node in list(cluster.worker_nodes):
+        cluster.remove_node(node)
+
+
+def test_two_nodes_give_the_same_run_when_one_is_killed(cluster, add_node, start, reference):
+    doomed, _ = add_node(), add_node()
+    driver = start("--trials", reference.trials, env={"RAY_ADDRESS": cluster.address}).wait_for_parts(1)
+    raylet = doomed.all_processes["raylet"][0].process
+    loaded = [area.path for process in family(raylet.pid) for area in process.memory_maps()]
+    assert any("pyarrow/_parquet" in path for path in loaded), "the node has no worker of this sweep"
+    assert driver.poll() is None
+    cluster.remove_node(doomed, allow_graceful=False)
+    driver.finish(0)
+    reference.assert_equals(driver.out)
+
+
+def one_message(errors):
+    assert len(errors.splitlines()) == 1, errors
+    return errors
+
+
+def test_a_wrong_token_is_named(cluster, start):
+    driver = start("--address", cluster.address, env={"RAY_AUTH_TOKEN": secrets.token_hex(32)})
+    assert "token is missing, or is not this cluster's" in one_message(driver.finish(2))
+    assert not driver.out.exists()
+
+
+def test_another_version_of_ray_is_named(cluster, start):
+    driver = start("--address", cluster.address, prelude="import ray; ray.__version__ = '2.9.0'")
+    message = one_message(driver.finish(1))
+    assert "Version mismatch" in message and "2.9.0" in message
+
+
+def test_a_node_without_the_package_is_named(cluster, add_node, start, tmp_path):
+    (tmp_path / "explorer.py").write_text(
+        "raise ModuleNotFoundError('No module named explorer', name='explorer')"
+    )
+    add_node(tmp_path)
+    assert "cannot import explorer" in one_message(start("--address", cluster.address).finish(1))
+
+
+def test_a_node_with_another_version_of_the_package_is_named(cluster, add_node, start, tmp_path):
+    package = Path(shutil.copytree(Path(explorer.__file__).parent, tmp_path / "old" / "explorer"))
+    (package / "version.py").write_text('__version__ = "0.0.1"')
+    add_node(package.parent)
+    assert "has explorer 0.0.1, but this machine has" in one_message(
+        start("--address", cluster.address).finish(1)
+    )
