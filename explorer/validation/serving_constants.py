@@ -15,6 +15,7 @@ _SHARED: dict[str, Belief] = {
     "expert_padding_tokens": (16, 16, 0, 64),
     "attention_efficiency": (0.7, 0.12, 0.3, 1),
     "narrow_attention_gain": (1.3, 0.2, 1, 1.8),
+    "ported_efficiency": (0.85, 0.12, 0.4, 1),
     "weight_efficiency": (0.82, 0.06, 0.6, 0.95),
     "serial_share": (0.3, 0.2, 0, 1),
     "elementwise_passes": (12, 6, 2, 40),

@@ -18,6 +18,7 @@ class Engine(NamedTuple):
     expert_padding_tokens: Array
     attention_efficiency: Array
     narrow_attention_gain: Array
+    ported_efficiency: Array
     weight_efficiency: Array
     kv_efficiency: Array
     serial_share: Array
@@ -51,6 +52,7 @@ class Settings(NamedTuple):
     integer: Array
     kv_bytes: Array
     speculative: Array
+    ported: Array  # whether the engine's kernels were first written for another vendor's GPUs
 
 
 class Stack(NamedTuple):

@@ -182,41 +182,44 @@ def _exchange_s(stack: Stack, net: Network, plan: Plan, tokens: _Tokens) -> Arra
     # Prompt tokens cross the fabric once for each domain; decoding cannot wait for that.
     merged = np.minimum(distinct_hit(group.domains, 1 / group.domains, top_k) / copies, 1)
     merged_share = 1 - (1 - merged) * tokens.stage_prompt / tokens.stage
-    return (plan.attention_dp > 1) * 2 * all_to_all_s(net, group, size_bytes, merged_share)
+    return 2 * all_to_all_s(net, group, size_bytes, merged_share)
+
+
+def _tuning(stack: Stack) -> Array:
+    """Plain matmuls come from the vendor's library, whose rate is measured; attention and experts do not."""
+    return np.where(stack.settings.ported, stack.engine.ported_efficiency, 1)
+
+
+def _overhead_s(stack: Stack, batch: Batch, tokens: _Tokens, layers: Array) -> Array:
+    shape, engine = stack.shape, stack.engine
+    special_s = moe_share(shape) * engine.moe_layer_s + (shape.kv_lora_rank > 0) * engine.latent_layer_s
+    layer_s = engine.layer_s + special_s / _tuning(stack) + (batch.chunks > 0) * engine.prefill_layer_s
+    return engine.step_s + engine.sequence_s * tokens.group_sequences + layers * layer_s
 
 
 def step(stack: Stack, plan: Plan, batch: Batch) -> Step:
     """The batch must not be empty."""
-    shape, engine, net = stack.shape, stack.engine, _engine_network(stack)
+    shape, net, tuning = stack.shape, _engine_network(stack), _tuning(stack)
     tokens, sparse = _tokens(stack, plan, batch), moe_share(shape)
     # Each draft passes one more layer and the head.
     layers, head = shape.layers + drafts(stack), tf.embedding_parameters(shape) / plan.tp
     logits = tokens.group_sequences + tokens.group_chunks
     head_s = (1 + drafts(stack)) * _matmul_s(stack, WIDE_BYTES, products=logits * head, weights=head)
     matmul_s = layers * _plain_s(stack, plan, tokens.group) + head_s
-    experts_s = choose(
-        sparse > 0, lambda: layers * sparse * _experts_s(stack, plan, tokens.stage), lambda: 0.0
-    )
-    attention_s = layers * _attention_s(stack, plan, batch, tokens)
+    experts_s = layers * sparse / tuning * _experts_s(stack, plan, tokens.stage) if np.any(sparse) else 0.0
+    attention_s = layers / tuning * _attention_s(stack, plan, batch, tokens)
 
-    hidden_bytes = tokens.group * shape.hidden * WIDE_BYTES
+    hidden_bytes, dealt = tokens.group * shape.hidden * WIDE_BYTES, plan.attention_dp > 1
     # With data-parallel attention, the exchange takes the place of a sparse layer's second all-reduce.
-    reductions = 2 - sparse * (plan.attention_dp > 1)
-    tp_s = layers * reductions * all_reduce_s(net, place(plan.tp, 1.0, stack.domain), hidden_bytes)
-    ep_s = choose(
-        plan.attention_dp > 1, lambda: layers * sparse * _exchange_s(stack, net, plan, tokens), lambda: 0.0
-    )
+    tp_s = layers * (2 - sparse * dealt) * all_reduce_s(net, place(plan.tp, 1.0, stack.domain), hidden_bytes)
+    ep_s = layers * sparse * dealt * _exchange_s(stack, net, plan, tokens) if np.any(dealt) else 0.0
     # NICs move data while the GPU works on another micro-batch; inside a domain, the GPU itself moves it.
-    overlap_share = engine.ep_overlap_share * (plan.stage_gpus > stack.domain)
+    overlap_share = stack.engine.ep_overlap_share * (plan.stage_gpus > stack.domain)
     ep_s = ep_s - overlap_share * np.minimum(ep_s, matmul_s + experts_s + attention_s)
 
-    floor_s = engine.layer_s + sparse * engine.moe_layer_s + (shape.kv_lora_rank > 0) * engine.latent_layer_s
-    floor_s = floor_s + (batch.chunks > 0) * engine.prefill_layer_s
-    overhead_s = engine.step_s + engine.sequence_s * tokens.group_sequences + layers * floor_s
-    flat = Step(matmul_s, experts_s, attention_s, tp_s, ep_s, 0.0, overhead_s)
-    return flat._replace(
-        pp=choose(plan.pp > 1, lambda: _pipeline_s(stack, plan, flat, hidden_bytes), lambda: 0.0)
-    )
+    flat = Step(matmul_s, experts_s, attention_s, tp_s, ep_s, 0.0, _overhead_s(stack, batch, tokens, layers))
+    pp_s = choose(plan.pp > 1, lambda: _pipeline_s(stack, plan, flat, hidden_bytes), lambda: 0.0)
+    return flat._replace(pp=pp_s)
 
 
 def _pipeline_s(stack: Stack, plan: Plan, flat: Step, hidden_bytes: Array) -> Array:

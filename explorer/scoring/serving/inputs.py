@@ -76,11 +76,15 @@ def traffic_of(workload: Workload) -> Traffic:
 
 def stack_of(figures: Figures, shape: Shape, rows: Sequence[Design], machine: Machine) -> Stack:
     """The rows have been through `with_profile`."""
+    catalog = figures.catalog
+    vendors = [catalog.entry("accelerator", row["accelerator"])["vendor"] for row in rows]
+    tuned_for = [catalog.entry("engine", row["software"])["tuned_for"] for row in rows]
     settings = Settings(
         weight_bytes=column([FORMAT_BYTES[row["precision"]] for row in rows]),
         integer=column([row["precision"].startswith("int") for row in rows], bool),
         kv_bytes=column([FORMAT_BYTES[row["kv_precision"]] for row in rows]),
         speculative=column([row["speculative"] != "none" for row in rows]),
+        ported=column([vendor not in tuned for vendor, tuned in zip(vendors, tuned_for, strict=True)], bool),
     )
     engine, cluster = figures.bind(Engine, "engine", [row["software"] for row in rows]), machine.hw.cluster
     return Stack(
