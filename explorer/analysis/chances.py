@@ -1,6 +1,7 @@
 """How often a design is on the front, across the draws that all designs share."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,44 +9,54 @@ import polars as pl
 from numpy.typing import NDArray
 
 from explorer.analysis.subject import drawn_values, solved
-from explorer.analysis.subsets import costs, outline, whole_rows
+from explorer.analysis.subsets import SHIPPING, costs, eligible, outline, whole_rows
 from explorer.runs.pareto import non_dominated
 from explorer.runs.run import Run
 from explorer.scoring.score import scorer_for
 from explorer.space.columns import split_quantile
 
-RIVAL_CELLS = 256_000  # rivals times draws: about half a second
+RIVAL_CELLS = 256_000  # rivals times draws
 CHUNK_CELLS = 64_000
 LEAST_RIVALS = 100
 
+_KIND = ("accelerator", "option", "maturity", "feasible")
 
-def chances_on_front(run: Run, rows: Sequence[Mapping[str, Any]], among: pl.Expr) -> list[float]:
+
+def chances_on_front(
+    run: Run, rows: Sequence[Mapping[str, Any]], *, where: str | None = None, today: bool = False
+) -> list[float]:
     """For each row, the share of draws in which it meets the limits and no rival that meets them beats it.
 
-    The rivals are the designs of `among`; where those are too many, the best of each accelerator.
+    The rivals are the designs that meet `where` and `today`; where those are too many, the best of each kind.
     """
-    if not rows:
-        return []
-    own = _drawn_costs(run, rows)
-    standing = np.isfinite(own.sum(axis=2))
-    rivals = whole_rows(run, _rival_ids(run, among)).to_dicts()
-    size = max(CHUNK_CELLS // run.draws, 1)
-    for start in range(0, len(rivals), size):
-        others = _drawn_costs(run, rivals[start : start + size])
-        for design, mine in enumerate(own):
-            # A design is among its own rivals, and must not lose to a rounding error.
-            better = (others < mine - 1e-12 * np.abs(mine)).any(axis=2)
-            standing[design] &= ~(better & (others <= mine + 1e-12 * np.abs(mine)).all(axis=2)).any(axis=0)
-    return [float(share) for share in standing.mean(axis=1)]
+    rivals, shipping = _rivals(run, where)
+    others = rivals[shipping] if today else rivals
+    chances = []
+    for mine in _drawn_costs(run, rows):
+        slack = 1e-12 * np.abs(mine)  # a design is among its own rivals, and must not lose by rounding
+        beaten = ((others < mine - slack).any(axis=2) & (others <= mine + slack).all(axis=2)).any(axis=0)
+        chances.append(float((np.isfinite(mine).all(axis=1) & ~beaten).mean()))
+    return chances
+
+
+@lru_cache(maxsize=1)  # the overall list and today's share them
+def _rivals(run: Run, where: str | None) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Their drawn costs, and which of them ship."""
+    found = whole_rows(run, _rival_ids(run, eligible(run, where=where, feasible=False)))
+    chunks = [
+        _drawn_costs(run, some.to_dicts()) for some in found.iter_slices(max(CHUNK_CELLS // run.draws, 1))
+    ]
+    none = np.empty((0, run.draws, len(run.space.objectives)))
+    return np.concatenate([none, *chunks]), found.select(SHIPPING).to_series().to_numpy()
 
 
 def _rival_ids(run: Run, among: pl.Expr) -> list[str]:
     """Fronts peeled off in turn. Prices and model error move each accelerator apart, so each has its own."""
     most = max(RIVAL_CELLS // run.draws, LEAST_RIVALS)
-    found = outline(run, among & (pl.col("p_within_limits") > 0), "accelerator", "option", "feasible")
+    found = outline(run, among & (pl.col("p_within_limits") > 0), *_KIND)
     if len(found) <= most:
         return found["design_id"].to_list()
-    groups = found.partition_by("accelerator", "option", "feasible", maintain_order=True)
+    groups = found.partition_by(*_KIND, maintain_order=True)
     ids: list[str] = []
     while len(ids) < most:
         layers = [non_dominated(costs(group, run.space.objectives)) for group in groups]

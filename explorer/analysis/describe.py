@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from explorer.catalog.load import load_catalog
@@ -28,7 +29,12 @@ _UNSAID: dict[str, Any] = {
 }  # fmt: skip
 
 # A knob that is told as a part of another's phrase.
-_TOLD_WITH = {"scale_up_domain": "scale_up", "memory_pool_gb": "memory_pool", "drives": "local_storage"}
+_TOLD_WITH = {
+    "nic_gbps": "scale_out",
+    "scale_up_domain": "scale_up",
+    "memory_pool_gb": "memory_pool",
+    "drives": "local_storage",
+}
 _ALWAYS = ("scale_out", "rails", "topology", "oversubscription")
 
 _PHRASES = {
@@ -72,6 +78,7 @@ _SPECIAL = {
 }
 
 
+@lru_cache(maxsize=4096, typed=True)
 def value_name(knob: str, value: Any) -> str:
     """A knob's value as its makers spell it. A name that the user gave stays as it was typed.
 
@@ -102,7 +109,7 @@ def describe(row: Row, space: Space | None = None) -> str:
     told = {*_ALWAYS, *(_varied(row, space) if space else ())}
     if space is None and row.get("maturity") == "hypothetical":
         told |= {"scale_up", "hbm_gb"}
-    told = {_TOLD_WITH.get(knob, knob) for knob in told} - {"accelerator", "gpus", "nic_gbps"}
+    told = {_TOLD_WITH.get(knob, knob) for knob in told} - {"accelerator", "gpus"}
     phrases = (_phrase(knob, row) for knob in KNOBS if knob in told)
     return ", ".join([headline(row), *filter(None, phrases)])
 
@@ -112,7 +119,7 @@ def _varied(row: Row, space: Space) -> list[str]:
     given = json.loads(row["given"]) if "given" in row else row
     axes = [knob for knob in space.axes if knob in KNOBS]
     sampled = [knob for knob in axes if KNOBS[knob].section == "cluster" or knob in given]
-    return [*sampled, *what_if_knobs(space.catalog, dict(row))]
+    return sampled if row.get("maturity") == "shipping" else sampled + what_if_knobs(space.catalog, dict(row))
 
 
 def _phrase(knob: str, row: Row) -> str:
@@ -124,5 +131,9 @@ def _phrase(knob: str, row: Row) -> str:
     words = knob.replace("_", " ")
     if knob not in _PHRASES:
         return ("" if value else "no ") + words if isinstance(value, bool) else f"{words} {value}"
-    names = {name: value_name(name, row.get(name)) for name in (knob, "nic_gbps", *_TOLD_WITH)}
+    names = {
+        name: value_name(name, row[name])
+        for name in (knob, *_TOLD_WITH)
+        if _TOLD_WITH.get(name, name) == knob
+    }
     return _PHRASES[knob].format(**names, spare_percent=f"{100 * row.get('spare_fraction', 0):g}")

@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from explorer.analysis.chances import chances_on_front
 from explorer.analysis.describe import describe
 from explorer.analysis.subsets import best_first, costs, eligible, front_of, outline, whole_rows
-from explorer.runs.pareto import Costs
+from explorer.runs.pareto import Costs, non_dominated
 from explorer.runs.run import Run
 from explorer.space.columns import COLUMNS, split_quantile
 from explorer.space.space import Space
 
 SIZE = 10
 MATERIAL = 0.05  # designs of one kind differ materially once an objective is this share apart
+SLIVER = 0.3
 KNEE = "knee"
 
 _KIND = ("option", "accelerator", "scale_up", "scale_out")
@@ -34,6 +36,7 @@ def extremes(space: Space) -> dict[str, Extreme]:
     """What each mark is the best of. `cheapest` and `fastest` go by an objective where there is one."""
     wanted = [Extreme(*objective) for objective in space.objectives.items()]
     money = [one for one in wanted if _unit(one.column).startswith("USD") and one.sense == "minimize"]
+    money.sort(key=lambda one: split_quantile(one.column)[0] not in ("capex_usd", "purchase_usd"))
     speed = [one for one in wanted if _unit(one.column) in _TIME_UNITS]
     marks = {
         "cheapest": money[0] if money else Extreme("purchase_usd", "minimize"),
@@ -67,10 +70,10 @@ def short_list(run: Run, *, where: str | None = None, today: bool = False) -> li
         listed = whole_rows(run, [front["design_id"][0], *(row["design_id"] for row in others)])
         marks = _marks(listed, space)
         rows = [row | {"marks": marks.get(at, [])} for at, row in enumerate(listed.to_dicts())]
-    among = eligible(run, where=where, today=today, feasible=False)
+    chances = chances_on_front(run, rows, where=where, today=today)
     return [
         _described(row, space) | {"on_front": row["design_id"] in front["design_id"], "p_on_front": chance}
-        for row, chance in zip(rows, chances_on_front(run, rows, among), strict=True)
+        for row, chance in zip(rows, chances, strict=True)
     ]
 
 
@@ -124,9 +127,14 @@ def knee(front: Costs) -> int | None:
     scaled = _scaled(front)
     ends = scaled[scaled.argmin(axis=0)]
     inner = ~(scaled[:, None] == ends).all(axis=2).any(axis=1)
-    if front.shape[1] < 2 or not inner.any():
+    if at_stake(front).sum() < 2 or not inner.any():
         return None
     return int(np.where(inner, scaled.sum(axis=1), np.inf).argmin())
+
+
+def at_stake(front: Costs) -> NDArray[np.bool_]:
+    """The objectives that differ materially from one end of a front to the other."""
+    return np.asarray(np.ptp(front, axis=0) > MATERIAL * np.abs(front).max(axis=0))
 
 
 def _scaled(front: Costs) -> Costs:
@@ -145,9 +153,18 @@ def _spread(front: pl.DataFrame, space: Space, first: Sequence[int]) -> list[int
     """These places, then again and again the design least like those chosen, while one differs enough."""
     values = costs(front, space.objectives)
     # In proportions where it can be: 30 against 60 days is as far as 150 against 300.
-    scaled = _scaled(np.column_stack([np.log(abs(one)) if one.all() else one for one in values.T]))
+    scaled = _scaled(
+        np.column_stack(
+            [
+                np.sign(one) * np.log(abs(one)) if abs(np.sign(one).sum()) == len(one) else one
+                for one in values.T
+            ]
+        )
+    )
     kinds = np.column_stack([front[knob].fill_null("").rank("dense") for knob in _KIND])
-    unsold = (front["maturity"] != "shipping").to_numpy()
+    # Of two that fill the same gap, take the one on sale, and not one that pays much for a sliver of gain.
+    bargain = non_dominated(scaled + SLIVER * scaled.sum(axis=1, keepdims=True))
+    appeal = np.where(front["maturity"] == "shipping", 1, 0.7) * np.where(bargain, 1, 0.3)
     chosen = list(dict.fromkeys(first))[: SIZE + 1]  # eight objectives make eleven marks
     while len(chosen) < SIZE:
         other_kind = kinds[:, None] != kinds[chosen]
@@ -157,8 +174,7 @@ def _spread(front: pl.DataFrame, space: Space, first: Sequence[int]) -> list[int
         if not material.any():
             break
         unseen = other_kind.all(axis=1)  # a value of the knob that the list lacks
-        distance = np.linalg.norm(scaled[:, None] - scaled[chosen], axis=2).min(axis=1)
-        distance *= np.where(unsold, 0.7, 1)  # of two that fill the same gap, the one on sale
+        distance = np.linalg.norm(scaled[:, None] - scaled[chosen], axis=2).min(axis=1) * appeal
         distance += 2.0 * unseen[:, :2].any(axis=1) + 0.1 * unseen[:, 2:].any(axis=1)
         chosen.append(int(np.where(material, distance, -1).argmax()))
     return sorted(chosen)

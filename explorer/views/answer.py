@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from explorer.analysis.describe import describe
-from explorer.analysis.shortlist import KNEE, Row, extremes, runners_up, short_list
+from explorer.analysis.shortlist import KNEE, MATERIAL, Row, at_stake, extremes, runners_up, short_list
 from explorer.analysis.subsets import best_of_each_option
+from explorer.analysis.wording import listed
 from explorer.runs.run import Run
 from explorer.scoring.limits import bounds_of
 from explorer.space.columns import split_quantile
@@ -42,7 +45,7 @@ def short_of(run: Run) -> list[Row]:
 @lru_cache(maxsize=1)  # the end of a sweep asks three times
 def answer_of(run: Run) -> Answer:
     short = short_of(run)
-    thin = len(run.space.objectives) > 1 and 0 < len(short) < THIN_LIST
+    thin = len(run.space.objectives) > 1 and not run.space.options and 0 < len(short) < THIN_LIST
     differs = set(run.front["design_id"]) != set(run.front_today["design_id"])
     return Answer(
         short=short,
@@ -119,6 +122,8 @@ def short_heading(space: Space, short: Sequence[Row], front_size: int) -> str:
         return "Short list: the best design" + (", then the runners-up" if len(short) > 1 else "")
     if front_size == 1:
         return "Short list: one design is best on every objective"
+    if len(short) == front_size:
+        return f"Short list: {'both' if front_size == 2 else f'all {front_size}'} designs on the front"
     return f"Short list: {len(short)} of the {front_size:,} designs on the front"
 
 
@@ -130,19 +135,31 @@ def today_heading(run: Run) -> str:
 
 
 def only_today(today: Sequence[Row], short: Sequence[Row]) -> list[Row]:
-    listed = {row["design_id"] for row in short}
-    return [row for row in today if row["design_id"] not in listed]
+    above = {row["design_id"] for row in short}
+    return [row for row in today if row["design_id"] not in above]
 
 
 def already_listed(today: Sequence[Row], short: Sequence[Row]) -> str:
     """The part of today's short list that is on the overall one, with its marks among today's designs."""
     new = only_today(today, short)
+    if [(row["design_id"], row["marks"]) for row in today] == [
+        (row["design_id"], row["marks"]) for row in short
+    ]:
+        return "Its short list is the one above." if short else ""
     names = [
         row["design_id"][:ID_LENGTH] + (f" ({', '.join(tags(row))})" if row["marks"] else "")
         for row in today
         if row not in new
     ]
     return f"From the list above: {', '.join(names)}.{' And these:' * bool(new)}" if names else ""
+
+
+def first_choices(short: Sequence[Row]) -> list[Row]:
+    """The designs to look into: the knee, then the cheapest, then the other ends of the front."""
+    marked = [row for row in short if row["marks"] and row["on_front"]] or list(short[:1])
+    return sorted(
+        marked, key=lambda row: [mark not in row["marks"] for mark in (KNEE, "cheapest", "fastest")]
+    )
 
 
 def why_nothing(run: Run, misses: Sequence[Row]) -> str:
@@ -209,7 +226,20 @@ def quote(row: Row) -> str:
 
 def findings(space: Space, short: Sequence[Row]) -> list[str]:
     """What a short list means, in a few sentences."""
-    return [*_trade_off(space, short), *_no_network(short), *_renting(space, short)] if short else []
+    if not short:
+        return []
+    trade = list(_flat(space, short)) or _trade_off(space, short)
+    return [*trade, *_no_network(short), *_renting(space, short)]
+
+
+def _flat(space: Space, short: Sequence[Row]) -> Iterator[str]:
+    """A front along which just one objective really moves is no trade-off."""
+    values = np.array([[row[name] for name in space.objectives] for row in short], dtype=float)
+    moves = dict(zip(space.objectives, at_stake(values), strict=True))
+    if len(short) > 1 and len(moves) > 1 and sum(moves.values()) == 1:
+        flat = listed([lower_title(name) for name in moves if not moves[name]])
+        moving = next(lower_title(name) for name in moves if moves[name])
+        yield f"Along the front, {flat} varies by under {MATERIAL:.0%}, so choose by {moving}."
 
 
 def _trade_off(space: Space, short: Sequence[Row]) -> Iterator[str]:
@@ -223,12 +253,14 @@ def _trade_off(space: Space, short: Sequence[Row]) -> Iterator[str]:
             _change(name, row[name], base[name]) for name in space.objectives if row[name] != base[name]
         ]
         if changes and (mark == KNEE or row is not marked.get(KNEE)):
-            yield f"Against the fastest, the {mark} {verb} {' and '.join(changes)}."
+            yield f"Against the fastest, the {mark} {verb} {listed(changes)}."
 
 
 def _change(column: str, amount: float, base: float) -> str:
-    if amount <= 0 or base <= 0:
-        return f"{lower_title(column)} {fmt.value(column, amount)} for {fmt.value(column, base)}"
+    if amount == 0:
+        return f"no {lower_title(column)}"
+    if amount < 0 or base <= 0:
+        return f"{fmt.value(column, amount)} of {lower_title(column)}, not {fmt.value(column, base)}"
     ratio = amount / base
     if ratio >= 2:
         return f"{ratio:,.1f} times the {lower_title(column)}"
@@ -241,13 +273,15 @@ def _no_network(short: Sequence[Row]) -> Iterator[str]:
     best = next((row for row in alone if row["marks"]), None)
     if best is None:
         return
-    who = f"The {mark_name(best['marks'][0])} design"
-    if len(alone) == len(short):
-        who = "The best design" if len(short) == 1 else "Every design here"
-    fit = "it fits" if best["gpus"] <= best["scale_up_domain"] else "each replica fits"
+    mark = mark_name(best["marks"][0]) if len(short) > 1 else "best"
+    who = (
+        f"The {mark} design needs no"
+        if len(alone) < len(short) or len(short) == 1
+        else "No design here needs a"
+    )
     bought = any(row["scale_out"] != "none" for row in (alone if len(alone) == len(short) else [best]))
     remedy = ' Add "none" to scale_out to leave it unbought.' if bought else ""
-    yield f"{who} needs no scale-out network: {fit} in one scale-up domain.{remedy}"
+    yield f"{who} scale-out network: the work stays within a scale-up domain.{remedy}"
 
 
 def _renting(space: Space, short: Sequence[Row]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What every chart shares: the look, the colours, and axes with units. Charts are Vega-Lite specifications."""
+"""What the charts, which are Vega-Lite specifications, share: look, colours and axes with units."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -46,7 +46,7 @@ class Axis(NamedTuple):
         return self.low <= value <= self.high
 
     def encoding(self, field: str, ticks: int = 8) -> Spec:
-        axis: Spec = {"title": fmt.label(self.column) + (", log scale" if self.log else "")}
+        axis: Spec = {"title": fmt.label(self.column) + (" · log scale" if self.log else "")}
         axis |= {"values": self._log_ticks(ticks)} if self.log else {"tickCount": ticks}
         if fmt.is_share(self.column):
             axis["format"] = "~%"
@@ -54,7 +54,9 @@ class Axis(NamedTuple):
             sign = "$" if fmt.unit(self.column).startswith("USD") else ""
             large = f"replace(format(datum.value, '{sign}.6~s'), 'G', 'B')"
             plain = f"format(datum.value, '{sign},.6~r')"
-            axis["labelExpr"] = f"abs(datum.value) >= {1e3 if sign else 1e5} ? {large} : {plain}"
+            axis["labelExpr"] = (
+                f"abs(datum.value) >= 1e3 ? {large} : {plain}" if sign or self.high > 1e6 else plain
+            )
         scale = {"type": "log" if self.log else "linear", "domain": [self.low, self.high], "nice": False}
         return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
 

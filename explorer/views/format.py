@@ -16,7 +16,6 @@ from explorer.space.knobs import KNOBS
 
 _SHARES = {"mfu", "goodput", "breakeven_utilization", "spare_fraction", "p_within_limits", "p_on_front"}
 _UNIT_SUFFIX = re.compile(r"_(usd|gb_s|s|ms|kw|mwh|gb|tb|gbps|hours|tonnes)$")
-_UNITS_IN_NAME = {"days", "racks", "GPUs", "NICs", "cores", "drives"}
 _CAPITALS = {"gpus": "GPUs", "nics": "NICs"} | {
     word: word.upper()
     for word in ("gpu", "nic", "cpu", "hbm", "it", "kv", "mfu", "mtbf", "tp", "pp", "vpp", "cp", "ep", "dp")
@@ -85,7 +84,7 @@ def label(column: str) -> str:
     ('Capex (USD)', 'Days to train', 'MFU (%)')
     """
     name, measure = title(column), "%" if is_share(column) else unit(column)
-    said = measure in _UNITS_IN_NAME and measure.lower() in name.lower()
+    said = measure == "NICs" or measure.lower() in name.lower().replace(",", "").split()
     return f"{name} ({measure})" if measure and not said else name
 
 

@@ -1,9 +1,14 @@
 """The worth of each knob, as the report shows it: a few sentences, and the best front with each value."""
 
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
+
 from explorer.analysis.subject import cost_sign
-from explorer.analysis.worth import KnobWorth, ValueWorth, Worth
+from explorer.analysis.worth import KnobWorth, Point, ValueWorth, Worth
+from explorer.runs.pareto import non_dominated
 from explorer.space.space import Space
 from explorer.views import format as fmt
 from explorer.views.axes import CONFIG, PALETTE, Spec, axis_for, clipped
@@ -18,7 +23,8 @@ MOST_CHARTS = 8
 class Value(NamedTuple):
     name: str
     color: str | None
-    summary: str
+    on_front: int
+    gaps: list[float]  # on each objective; empty where no design with this value is feasible
     unsold: str  # the maturity of its designs, where none of them ships
 
 
@@ -26,16 +32,21 @@ class Card(NamedTuple):
     knob: str
     title: str
     summary: str
+    equal: bool  # the gaps are each at no loss on the other objectives; else they come together
     values: list[Value]
     left_out: int
     chart: Spec | None
 
 
 def knob_cards(space: Space, worth: Worth) -> list[Card]:
-    """The knob that matters most first. With a trade-off, the size is a place on the front and no card."""
-    knobs = [one for one in worth["knobs"] if one["knob"] != "gpus" or len(space.objectives) == 1]
+    """The knob that matters most first. The size has no card: it is a place on the front."""
+    knobs = [one for one in worth["knobs"] if one["knob"] != "gpus"]
     knobs.sort(key=lambda one: -_stake(space, one))
-    return [_card(space, one, charted=place < MOST_CHARTS) for place, one in enumerate(knobs)]
+    # Such as the size of a pool that hardly any good design has.
+    moot = [one for one in knobs if 2 * one["no_effect"] > worth["front_designs"]]
+    live = [one for one in knobs if one not in moot]
+    cards = [_card(space, one, charted=place < MOST_CHARTS) for place, one in enumerate(live)]
+    return cards + [_card(space, one, charted=False) for one in moot]
 
 
 def _gap(space: Space, value: ValueWorth) -> float:
@@ -53,19 +64,35 @@ def _card(space: Space, knob: KnobWorth, *, charted: bool) -> Card:
     if len(values) > MOST_VALUES:
         values = sorted(values, key=lambda value: _gap(space, value))[:MOST_VALUES]
     charted &= len(space.objectives) > 1 and len(values) <= len(PALETTE) and _stake(space, knob) >= VISIBLE
-    names = [shown(knob["knob"], value["value"]) for value in values]
+    equal = all(None not in value["worse_by"].values() for value in values if value["front"])
     rows = [
-        Value(name, PALETTE[place] if charted else None, value["summary"], _unsold(value))
-        for place, (name, value) in enumerate(zip(names, values, strict=True))
+        Value(
+            name=shown(knob["knob"], value["value"]),
+            color=PALETTE[place] if charted else None,
+            on_front=value["on_front"],
+            gaps=[
+                gap for gap in (value["worse_by"] if equal else value["nearest"]).values() if gap is not None
+            ],
+            unsold=_unsold(value),
+        )
+        for place, value in enumerate(values)
     ]
-    chart = _chart(space, dict(zip(names, values, strict=True))) if charted else None
+    chart = (
+        _chart(space, {row.name: value for row, value in zip(rows, values, strict=True)}) if charted else None
+    )
     summary, left_out = clipped(knob["summary"], 400), len(knob["values"]) - len(values)
-    return Card(knob["knob"], fmt.label(knob["knob"]), summary, rows, left_out, chart)
+    return Card(knob["knob"], fmt.label(knob["knob"]), summary, equal, rows, left_out, chart)
 
 
 def _unsold(value: ValueWorth) -> str:
     maturities = sorted({point["maturity"] for point in value["front"]})
     return maturities[0] if maturities and "shipping" not in maturities else ""
+
+
+def _flattened(space: Space, front: Sequence[Point], pair: tuple[str, str]) -> list[Point]:
+    """The part of a front that is still one on these two objectives alone."""
+    costs = np.array([[cost_sign(space, name) * point["values"][name] for name in pair] for point in front])
+    return list(compress(front, non_dominated(costs.reshape(-1, 2))))
 
 
 def _chart(space: Space, values: dict[str, ValueWorth]) -> Spec:
@@ -75,7 +102,7 @@ def _chart(space: Space, values: dict[str, ValueWorth]) -> Spec:
         | {axis: rounded(point["values"][column]) for axis, column in (("x", x), ("y", y))}
         | {f"t{axis}": fmt.value(column, point["values"][column]) for axis, column in (("x", x), ("y", y))}
         for name, value in values.items()
-        for point in value["front"]
+        for point in _flattened(space, value["front"], (x, y))
     ]
     scale = {"domain": list(values), "range": list(PALETTE[: len(values)])}
     shapes = {"domain": list(SHAPES), "range": list(SHAPES.values())}
@@ -87,7 +114,6 @@ def _chart(space: Space, values: dict[str, ValueWorth]) -> Spec:
             "tooltip": [{"field": field, "type": "nominal", "title": title} for field, title in tips.items()],
         },
     }
-    lines = [{"mark": {"type": "line", "strokeWidth": 1.5, "opacity": 0.7}}] * (len(space.objectives) == 2)
     return {
         "config": CONFIG,
         "width": 400,
@@ -98,5 +124,5 @@ def _chart(space: Space, values: dict[str, ValueWorth]) -> Spec:
             "y": axis_for(y, [float(point["y"] or 0) for point in points], log_from=6).encoding("y", 5),
             "color": {"field": "value", "type": "nominal", "scale": scale, "legend": None},
         },
-        "layer": [*lines, dots],
+        "layer": [{"mark": {"type": "line", "strokeWidth": 1.5, "opacity": 0.7}}, dots],
     }

@@ -180,7 +180,7 @@ def _tier_captions(
         count = counts.switches[level]
         tapered = row["oversubscription"] > 1 and level == (2 if row["pod_gpus"] else 1)
         ratio = f", {row['oversubscription']:g}:1" if tapered else ""
-        detail = f"{_many(counts.cables[level], 'cable')} below{ratio}; {clipped(row['switch'], 18)}"
+        detail = f"{clipped(row['switch'], 18)}; {_many(counts.cables[level], 'cable')} down{ratio}"
         heading = _many(count, f"{name}switch", f"{name}switches")
         yield Caption(top - _ROW * (level + 1) + 9, heading, detail, count > len(tier) and len(tier) % 2 == 0)
 
@@ -203,10 +203,11 @@ def _note(row: Row) -> str:
         return "There is no scale-out network: the work stays within a scale-up domain."
     wiring = {
         "rail-optimized": "each rail, one colour, has leaves of its own, and any spines join the rails",
-        "rail-only": "each rail, one colour, is a network of its own, and traffic changes rail inside a domain",
+        "rail-only": "each rail, one colour, is a network of its own; traffic changes rail in a domain",
         "fat-tree": "all the NICs of a server go to the same leaf",
     }
     how = (
         f", {row['topology']}: {wiring[row['topology']]}" if row["rails"] > 1 and row["switches"] > 1 else ""
     )
-    return f"{value_name('scale_out', row['scale_out'])}{how}. The drawing is a sample; the counts are exact."
+    fabric = value_name("scale_out", row["scale_out"])
+    return f"The scale-out fabric is {fabric}{how}. Only a few of each part are drawn."

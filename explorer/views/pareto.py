@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from explorer.analysis.shortlist import Row
@@ -13,7 +14,7 @@ from explorer.space.space import Space
 from explorer.views import answer
 from explorer.views import format as fmt
 from explorer.views.axes import CONFIG, INK, LIMIT, OTHER, SOFT_INK, Axis, Spec, axis_for, clipped
-from explorer.views.points import Point, Points, ends, points_of
+from explorer.views.points import Points, ends, points_of
 
 MOST_LABELS = 24
 SHAPES = {"shipping": "circle", "announced": "triangle-up", "hypothetical": "diamond"}
@@ -93,9 +94,9 @@ def _reading(run: Run, points: Points, frames: Sequence[Frame]) -> Iterator[str]
         yield f"Outlined points are the front{line}."
     if any(point["role"] == "today" for point in points.drawn):
         line = "; the dashed line follows it" if _is_trade_off(run.space, frames[0]) else ""
-        yield f"Solid points without an outline join the front of what can be bought today{line}."
+        yield f"Solid points with no outline are on the front only of what can be bought today{line}."
     if len(run.space.objectives) > 2 and not run.front.is_empty():
-        yield f"With {len(run.space.objectives)} objectives, a design that looks beaten in one panel wins elsewhere."
+        yield "A front design that looks beaten here wins on another objective."
     if points.listed:
         yield "Bars span P10 to P90."
     if others:
@@ -118,36 +119,21 @@ def _panel(space: Space, points: Points, frame: Frame, place: int) -> Spec:
     at_x, at_y = (points.columns.index(axis.column) for axis in frame[:2])
     ticks = 8 if frame.width > 500 else 5
     xy = {"x": frame.x.encoding(f"v{at_x}", ticks), "y": frame.y.encoding(f"v{at_y}")}
-    listed = [_listed(row, points) for row in points.listed]
-    hover = {"name": f"hover{place}", "select": {"type": "point", "on": "pointerover", "fields": ["id"]}}
-    hovered = {
-        "data": {"name": "designs"},
-        "transform": [{"filter": {"param": hover["name"], "empty": False}}],
-    }
+    hover = f"hover{place}"
+    pointed_at = {"type": "point", "on": "pointerover", "fields": ["id"]}
     zoom = {"type": "interval", "zoom": "wheel![event.shiftKey]"}
     cloud, today, front = (_dots(points, role, xy) for role in ("other", "today", "front"))
     layers = [
         cloud | {"params": [{"name": f"zoom{place}", "select": zoom, "bind": "scales"}]},
         *_limit_lines(space, frame),
         *(_front_lines(space, points, frame, xy) if _is_trade_off(space, frame) else ()),
-        *(
-            bar | source
-            for source in ({"data": {"values": listed}}, hovered)
-            for bar in _bars(at_x, at_y, xy)
-        ),
+        *_bars(points, at_x, at_y, xy, hover),
         today,
-        front | {"params": [hover]},
+        front | {"params": [{"name": hover, "select": pointed_at}]},
         *_labels(points, frame, xy),
         _dots(points, "listed", xy),
     ]
     return {"width": frame.width, "height": frame.height, "layer": layers}
-
-
-def _listed(row: Row, points: Points) -> Point:
-    point: Point = {}
-    for at, name in enumerate(points.columns):
-        point |= dict(zip((f"v{at}", f"lo{at}", f"hi{at}"), (row[name], *ends(row, name)), strict=True))
-    return point
 
 
 def _dots(points: Points, role: str, xy: Spec) -> Spec:
@@ -182,11 +168,15 @@ def _dots(points: Points, role: str, xy: Spec) -> Spec:
     }
 
 
-def _bars(at_x: int, at_y: int, xy: Spec) -> Iterator[Spec]:
-    mark = {"type": "rule", "color": INK, "opacity": 0.75, "strokeWidth": 1.3, "clip": True}
+def _bars(points: Points, at_x: int, at_y: int, xy: Spec, hover: str) -> Iterator[Spec]:
+    """For the short list, the marked designs of today's, and the design under the pointer."""
+    ids = [row["design_id"][: answer.ID_LENGTH] for row in points.listed if row.get("marks_today") != []]
+    kept = {"or": [{"field": "id", "oneOf": ids[:MOST_LABELS]}, {"param": hover, "empty": False}]}
+    source = {"data": {"name": "designs"}, "transform": [{"filter": kept}]}
+    mark = {"type": "rule", "opacity": 0.6, "strokeWidth": 1.8, "clip": True, "aria": False}
     for channel, at in (("x", at_x), ("y", at_y)):
         span = {channel: xy[channel] | {"field": f"lo{at}"}, f"{channel}2": {"field": f"hi{at}"}}
-        yield {"mark": mark, "encoding": xy | span}
+        yield source | {"mark": mark, "encoding": xy | span | {"color": points.color}}
 
 
 def _front_lines(space: Space, points: Points, frame: Frame, xy: Spec) -> Iterator[Spec]:
@@ -262,8 +252,10 @@ def _clearest(frame: Frame, at: tuple[float, float], half: float, taken: list[Bo
 
 def _key(run: Run, listed: Sequence[Row]) -> list[Spec]:
     """The numbered designs, each in a line."""
-    lines = []
-    for row in listed:
+    lines: list[tuple[int | str, str, str]] = []
+    for before, row in pairwise([{}, *listed]):
+        if "marks_today" in row and "marks_today" not in before:
+            lines.append(("", "", "Also on the short list of what can be bought today:"))
         figures = ", ".join(
             fmt.value(name, row[name], with_unit=True) for name in list(run.space.objectives)[:4]
         )
@@ -273,7 +265,9 @@ def _key(run: Run, listed: Sequence[Row]) -> list[Spec]:
     cells = [
         (str(text), left, shade, place)
         for place, line in enumerate(lines)
-        for text, left, shade in zip(line, (0, 24, 90), (INK, SOFT_INK, INK), strict=True)
+        for text, left, shade in zip(
+            line, (0, 24, 90), (INK, SOFT_INK, INK if line[0] else SOFT_INK), strict=True
+        )
     ]
     return [_text_block(cells)] if cells else []
 

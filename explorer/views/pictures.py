@@ -1,6 +1,9 @@
 """Charts as files, drawn with no browser and no network."""
 
+import json
 import os
+import subprocess
+import sys
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
@@ -11,7 +14,7 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from explorer.errors import InputError
+from explorer.errors import ExplorerError, InputError
 from explorer.runs.run import Run
 from explorer.views.axes import VEGA_LITE, Spec
 from explorer.views.pareto import pareto_spec
@@ -21,6 +24,12 @@ if TYPE_CHECKING:
 
 PLOT_FORMATS = (".png", ".svg", ".html")
 
+_RENDER = """
+import sys, vl_convert
+svg = vl_convert.vegalite_to_svg(sys.stdin.read(), vl_version=sys.argv[2], allowed_base_urls=[])
+sys.stdout.buffer.write(svg.encode() if sys.argv[1] == ".svg" else vl_convert.svg_to_png(svg, scale=1.5))
+"""
+_EXPORTS = "window.vegaEmbed = vegaEmbed;"
 _END_OF_SCRIPT = "\n/* end of bundle */"  # a file that was cut short lacks it
 
 
@@ -32,7 +41,7 @@ def vega_script() -> Markup:
     with suppress(OSError, ValueError):
         if (kept := path.read_text(encoding="utf-8")).endswith(_END_OF_SCRIPT):
             return Markup(kept)
-    script = vl_convert.javascript_bundle(vl_version=VEGA_LITE) + _END_OF_SCRIPT
+    script = vl_convert.javascript_bundle(_EXPORTS, VEGA_LITE) + _END_OF_SCRIPT
     if path.is_absolute():
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,16 +86,23 @@ def write_plot(
     run: Run, out: Path, x: str | None = None, y: str | None = None, color: str | None = None
 ) -> Spec:
     """Write the Pareto plot in the format that the name ends with, and return its specification."""
-    suffix = checked_path(out, PLOT_FORMATS).suffix.lower()
+    checked_path(out, PLOT_FORMATS)
     spec = pareto_spec(run, x, y, color)
-    if suffix == ".html":
-        content = page("plot.html", {"front": spec}, title=run.space.name)
-    elif suffix == ".svg":
-        content = vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE, allowed_base_urls=[]).encode()
+    if out.suffix.lower() == ".html":
+        out.write_bytes(page("plot.html", {"front": spec}, title=run.space.name))
     else:
-        content = vl_convert.vegalite_to_png(spec, vl_version=VEGA_LITE, scale=1.5, allowed_base_urls=[])
-    out.write_bytes(content)
+        write_picture(spec, out)
     return spec
+
+
+def write_picture(spec: Spec, out: Path) -> None:
+    """As PNG or SVG, by a process of its own: the renderer is native code that would hold up, or crash, ours."""
+    command = [sys.executable, "-P", "-c", _RENDER, out.suffix.lower(), VEGA_LITE]
+    done = subprocess.run(command, input=json.dumps(spec).encode(), capture_output=True, check=False)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().splitlines() or [f"exit code {done.returncode}"]
+        raise ExplorerError(f"vl-convert failed to draw {out}: {said[-1].strip()}")
+    out.write_bytes(done.stdout)
 
 
 def as_altair(spec: Spec) -> "VConcatChart":

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -18,7 +19,7 @@ from explorer.views import answer
 from explorer.views import format as fmt
 from explorer.views.axes import OTHER, PALETTE, Spec, clipped
 
-MOST_DOMINATED = 5_000
+MOST_DOMINATED = 3_000
 MOST_ON_FRONT = 1_500
 MOST_BYTES = 2_000_000  # of hover text and figures, which a page holds
 MOST_PANELS = 4
@@ -72,7 +73,8 @@ def panel_pairs(space: Space, x: str | None, y: str | None) -> list[tuple[str, s
     return [(x, y or next(name for name in usual if name != x))]
 
 
-def points_of(run: Run, x: str | None = None, y: str | None = None, color: str | None = None) -> Points:
+@lru_cache(maxsize=1)  # the picture and the report show the same
+def points_of(run: Run, x: str | None, y: str | None, color: str | None) -> Points:
     """With nothing feasible, the other points are the designs that break a limit."""
     space = run.space
     x, y = (name and _checked(run, flag, name, numeric=True) for flag, name in (("x", x), ("y", y)))
@@ -93,7 +95,7 @@ def points_of(run: Run, x: str | None = None, y: str | None = None, color: str |
     rows = whole_rows(run, [*roles, *sample]).filter(plotted)
     colors, encoding = _colors(run, by, rows)
     drawn = [
-        _point(row, space, columns, roles.get(row["design_id"], "other")) | {"color": shade}
+        _point(row, space, columns, roles.get(row["design_id"])) | {"color": shade}
         for row, shade in zip(rows.to_dicts(), colors, strict=True)
     ]
     return Points(pairs, columns, _within_size(drawn, listed), listed, len(ids), encoding)
@@ -115,18 +117,19 @@ def _thinned(front: pl.DataFrame) -> list[str]:
     return front["design_id"].gather_every(len(front) // MOST_ON_FRONT + 1).to_list()
 
 
-def _point(row: Row, space: Space, columns: Sequence[str], role: str) -> Point:
+def _point(row: Row, space: Space, columns: Sequence[str], role: str | None) -> Point:
+    """One with no role is of the cloud, and carries no range."""
     point = {
         "id": row["design_id"][: answer.ID_LENGTH],
         "about": clipped(describe(row, space), 200),
-        "role": role,
+        "role": role or "other",
         "maturity": row["maturity"],
     }
     for place, name in enumerate(columns):
         spread = fmt.interval(name, row)
         text = fmt.value(name, row[name], with_unit=True) + (f" ({spread})" if spread else "")
         point |= {f"v{place}": rounded(row[name]), f"t{place}": text}
-        if role != "other":
+        if role:
             point |= dict(zip((f"lo{place}", f"hi{place}"), ends(row, name), strict=True))
     return point
 

@@ -9,7 +9,7 @@ from explorer.analysis import wording
 from explorer.analysis.describe import headline, value_name
 from explorer.analysis.explain import Explanation, explain
 from explorer.analysis.sensitivity import Sensitivity, sensitivity
-from explorer.analysis.shortlist import KNEE, Row
+from explorer.analysis.shortlist import Row
 from explorer.analysis.subject import runs
 from explorer.analysis.worth import worth
 from explorer.catalog.entries import Entry, Figure
@@ -28,7 +28,7 @@ from explorer.views.pareto import pareto_spec
 from explorer.views.pictures import checked_path, page
 from explorer.views.points import numbered
 
-WORTH_EFFORT = 800  # less than `explorer worth` spends, since every sweep pays for it
+WORTH_EFFORT = 500  # less than `explorer worth` spends, since every sweep pays for it
 MOST_SUBJECTS = 3
 MOST_OPTIONS = 200
 MOST_CHOICES = 30
@@ -86,12 +86,12 @@ def _table_columns(space: Space) -> list[str]:
 
 
 def _subject_rows(found: answer.Answer) -> list[Row]:
-    """The knee and the ends of the front; with nothing feasible, the nearest miss that runs."""
-    marked = [row for row in found.short if row["marks"] and row["on_front"]] or found.short[:1]
-    chosen = sorted(
-        marked, key=lambda row: (KNEE not in row["marks"], all(" " in mark for mark in row["marks"]))
-    )
-    return chosen[:MOST_SUBJECTS] or [row for row in found.misses if runs(row)][:1]
+    """At least one can be bought today, if any can. With nothing feasible, the nearest miss that runs."""
+    rows = answer.first_choices(found.short)[:MOST_SUBJECTS]
+    if found.today and all(row["maturity"] != "shipping" for row in rows):
+        today = answer.first_choices(found.today)[0]
+        rows = [*rows[: MOST_SUBJECTS - 1], today | {"marks": [], "marks_today": today["marks"]}]
+    return rows or [row for row in found.misses if runs(row)][:1]
 
 
 def _subject(run: Run, row: Row) -> Subject:

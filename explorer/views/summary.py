@@ -1,49 +1,54 @@
 """The end of a sweep: its picture and report, and the answer in the terminal or as JSON."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
 from explorer.analysis.shortlist import Row
+from explorer.runs.layout import DESIGNS, PICTURE, REPORT
 from explorer.runs.run import Run
 from explorer.views import answer
 from explorer.views.listing import print_designs, print_paragraph
 
-PICTURE = "pareto.png"
-REPORT = "report.html"
-
 
 def finish_run(run: Run) -> list[Path]:
     """Write the picture and the report into the run folder. A failure is a warning: the designs are safe."""
-    written = []
-    for command, name in (("plot", PICTURE), ("report", REPORT)):
-        path = run.path / name
-        try:
-            path.unlink(missing_ok=True)  # that of a shorter run must not pass for this one's
-            _write(command, run, path)
-            written.append(path)
-        except Exception as error:
-            warnings.warn(
-                f"the run is saved, but {name} could not be drawn ({type(error).__name__}: {error}); "
-                f"try `explorer {command} {run.path} --out {path}`",
-                stacklevel=2,
-            )
-    return written
-
-
-def _write(command: str, run: Run, path: Path) -> None:
-    from explorer.views.pictures import write_plot
+    from explorer.views.pareto import pareto_spec
+    from explorer.views.pictures import write_picture
     from explorer.views.report import write_report
 
-    (write_plot if command == "plot" else write_report)(run, path)
+    picture, report = run.path / PICTURE, run.path / REPORT
+    with _warning_on_failure(run, "plot", picture), ThreadPoolExecutor(1) as pool:
+        drawing = None
+        with _warning_on_failure(run, "plot", picture):
+            drawing = pool.submit(write_picture, pareto_spec(run), picture)
+        with _warning_on_failure(run, "report", report):
+            write_report(run, report)
+        if drawing:
+            drawing.result()
+    return [path for path in (picture, report) if path.is_file()]
+
+
+@contextmanager
+def _warning_on_failure(run: Run, command: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warnings.warn(
+            f"the run is saved, but {path.name} could not be drawn ({type(error).__name__}: {error}); "
+            f"try `explorer {command} {run.path} --out {path}`",
+            stacklevel=4,
+        )
 
 
 def _files(run: Run) -> dict[str, Path]:
     paths = {"picture": run.path / PICTURE, "report": run.path / REPORT}
-    return {"designs": run.path / "designs"} | {name: path for name, path in paths.items() if path.exists()}
+    return {"designs": run.path / DESIGNS} | {name: path for name, path in paths.items() if path.is_file()}
 
 
 def summary_json(run: Run) -> dict[str, Any]:
@@ -70,8 +75,7 @@ def print_summary(run: Run, console: Console) -> None:
     for name, path in _files(run).items():
         console.print(f"{name.capitalize():<9} {path}", soft_wrap=True)
     if short := answer.answer_of(run).short:
-        pick = next((row for row in short if "knee" in row["marks"]), short[0])
-        design = pick["design_id"][: answer.ID_LENGTH]
+        design = answer.first_choices(short)[0]["design_id"][: answer.ID_LENGTH]
         console.print(f"{'Next':<9} explorer explain {run.path} {design}", soft_wrap=True)
 
 
