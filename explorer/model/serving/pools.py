@@ -28,13 +28,21 @@ class Split(NamedTuple):
     most_requests_s: Array  # that prefill and the transfer let through
 
 
+def prefill_s(stack: Stack, front: Prefiller, load: Array) -> Array:
+    """From a request's arrival until its prompt is done, at this share of the replica's highest rate."""
+    # Steps fill up as the load grows. A prompt waits for the one under way, and for those ahead of it.
+    prompt_s = front.alone_s + load * (front.crowded_s - front.alone_s)
+    turns = np.maximum(load / 2, queue_wait(load, np.maximum(front.prompts, 1)))
+    return stack.engine.request_s + front.fetch_s + turns * np.maximum(prompt_s, front.fetch_s) + prompt_s
+
+
 def split(
     stack: Stack,
     traffic: Traffic,
     pools: Pools,
     front: Prefiller,
     back: Service,
-    most_load: float = MOST_LOAD,
+    most_load: Array = MOST_LOAD,
 ) -> Split:
     """The slowest of prefill, transfer and decode sets the rate. The first two are held to `most_load`."""
     send_s, take_s = (
@@ -46,10 +54,5 @@ def split(
     most_s = most_load * np.minimum(prefills_s, transfers_s)
     requests_s = np.minimum(pools.decode_replicas * back.requests_s, most_s)
     load, link_load, move_s = requests_s / prefills_s, requests_s / transfers_s, np.maximum(send_s, take_s)
-    # Steps fill up as the load grows. A prompt waits for the one under way, and for those ahead of it.
-    prompt_s = front.alone_s + load * (front.crowded_s - front.alone_s)
-    turn_s = np.maximum(prompt_s, front.fetch_s)
-    wait_s = turn_s * np.maximum(load / 2, queue_wait(load, np.maximum(front.prompts, 1)))
-    ttft_s = stack.engine.request_s + front.fetch_s + wait_s + prompt_s
-    ttft_s = ttft_s + move_s * (1 + queue_wait(link_load)) + back.ttft_s + back.tpot_s
+    ttft_s = prefill_s(stack, front, load) + move_s * (1 + queue_wait(link_load)) + back.ttft_s + back.tpot_s
     return Split(Service(requests_s, ttft_s, back.tpot_s, back.decoding), move_s, link_load, most_s)

@@ -24,6 +24,7 @@ from explorer.scoring.serving.inputs import (
 )
 from explorer.scoring.serving.promise import Promises
 from explorer.scoring.serving.solver import Field, Options
+from explorer.scoring.serving.split_solver import split_options
 from explorer.space.space import Design, Space
 
 CHUNK_DESIGNS = 48
@@ -43,7 +44,6 @@ class Weighed(NamedTuple):
         if not len(places):
             return []
         owner, chosen, _ = rows_of(self.options, places)
-        chosen = chosen._replace(concurrency=solver.least_concurrency(self.problem.at(owner), chosen))
         return [
             self.designs[design] | deployment_columns(rows_of(chosen, (at, 0)))
             for at, design in enumerate(owner)
@@ -85,7 +85,7 @@ class ServingScorer:
             prompts = problem._replace(traffic=problem.traffic._replace(output_tokens=0.0))
             valid = [valid_plans(self._space.workload.shape, OPEN)[0]] * len(designs)
             if len((prefill := field(candidates(prompts, valid), unless=False)).owner):
-                yield from solver.split_options(problem, decode, prefill)
+                yield from split_options(problem, decode, prefill)
 
     def weigh(self, designs: Sequence[Design]) -> Weighed:
         filled = [with_profile(self._space.catalog, design) for design in designs]
