@@ -9,8 +9,6 @@ from explorer.space.read import load_space
 from explorer.space.space import Space
 
 if TYPE_CHECKING:
-    from altair import VConcatChart
-
     from explorer.analysis.breakeven import Breakeven
     from explorer.analysis.compare import Comparison
     from explorer.analysis.explain import Explanation
@@ -21,6 +19,7 @@ if TYPE_CHECKING:
     from explorer.validation.calibration import Calibration
     from explorer.validation.report import Validation
     from explorer.views.exports import Export
+    from explorer.views.pictures import Plot
 
 __all__ = [
     "breakeven",
@@ -181,13 +180,14 @@ def plot(
     x: str | None = None,
     y: str | None = None,
     color: str | None = None,
-) -> "VConcatChart":
-    """The Pareto plot as an Altair chart, which a notebook shows. `out` writes it as PNG, SVG or HTML."""
-    from explorer.views import pareto, pictures
+) -> "Plot":
+    """The Pareto plot, which a notebook shows. `out`, or its `.save(path)`, writes PNG, SVG or HTML."""
+    from explorer.views.pictures import plot_of
 
-    if out is None:
-        return pictures.as_altair(pareto.pareto_spec(as_run(run), x, y, color))
-    return pictures.as_altair(pictures.write_plot(as_run(run), Path(out).expanduser(), x, y, color))
+    chart = plot_of(as_run(run), x, y, color)
+    if out is not None:
+        chart.save(out)
+    return chart
 
 
 def report(run: "Run | str | PathLike[str]", out: str | PathLike[str]) -> Path:

@@ -16,8 +16,9 @@ from explorer.space.columns import COLUMNS, split_quantile
 from explorer.space.space import Space
 
 SIZE = 10
+ENOUGH = 7  # past this many, a poor bargain is not listed just to fill the list
 MATERIAL = 0.05  # designs of one kind differ materially once an objective is this share apart
-SLIVER = 0.3
+SLIVER = 0.3  # how much of a gain elsewhere makes up for a loss, in telling a poor bargain
 KNEE = "knee"
 
 _KIND = ("option", "accelerator", "scale_up", "scale_out")
@@ -124,7 +125,7 @@ def knee(front: Costs) -> int | None:
     >>> knee(np.array([[1.0, 100.0], [2.0, 30.0], [6.0, 20.0], [10.0, 10.0]]))
     1
     """
-    scaled = _scaled(front)
+    scaled = _scaled(front, np.abs(front).max(axis=0) / 2)
     ends = scaled[scaled.argmin(axis=0)]
     inner = ~(scaled[:, None] == ends).all(axis=2).any(axis=1)
     if at_stake(front).sum() < 2 or not inner.any():
@@ -137,8 +138,9 @@ def at_stake(front: Costs) -> NDArray[np.bool_]:
     return np.asarray(np.ptp(front, axis=0) > MATERIAL * np.abs(front).max(axis=0))
 
 
-def _scaled(front: Costs) -> Costs:
-    span = np.ptp(front, axis=0)
+def _scaled(front: Costs, least_span: Costs | float) -> Costs:
+    """From 0 to 1, but for an objective that moves by less than a factor of two, which counts for less."""
+    span = np.maximum(np.ptp(front, axis=0), least_span)
     return np.asarray((front - front.min(axis=0)) / np.where(span > 0, span, 1))
 
 
@@ -153,14 +155,10 @@ def _spread(front: pl.DataFrame, space: Space, first: Sequence[int]) -> list[int
     """These places, then again and again the design least like those chosen, while one differs enough."""
     values = costs(front, space.objectives)
     # In proportions where it can be: 30 against 60 days is as far as 150 against 300.
-    scaled = _scaled(
-        np.column_stack(
-            [
-                np.sign(one) * np.log(abs(one)) if abs(np.sign(one).sum()) == len(one) else one
-                for one in values.T
-            ]
-        )
-    )
+    logs = [
+        np.sign(one) * np.log(abs(one)) if abs(np.sign(one).sum()) == len(one) else one for one in values.T
+    ]
+    scaled = _scaled(np.column_stack(logs), np.log(2))
     kinds = np.column_stack([front[knob].fill_null("").rank("dense") for knob in _KIND])
     # Of two that fill the same gap, take the one on sale, and not one that pays much for a sliver of gain.
     bargain = non_dominated(scaled + SLIVER * scaled.sum(axis=1, keepdims=True))
@@ -171,9 +169,11 @@ def _spread(front: pl.DataFrame, space: Space, first: Sequence[int]) -> list[int
         mine, theirs = values[:, None], values[chosen]
         apart = (abs(mine - theirs) > MATERIAL * np.maximum(abs(mine), abs(theirs))).any(axis=2)
         material = (apart | other_kind.any(axis=2)).all(axis=1)
+        unseen = other_kind.all(axis=1)  # a value of the knob that the list lacks
+        if len(chosen) >= ENOUGH:
+            material &= bargain | unseen.any(axis=1)
         if not material.any():
             break
-        unseen = other_kind.all(axis=1)  # a value of the knob that the list lacks
         distance = np.linalg.norm(scaled[:, None] - scaled[chosen], axis=2).min(axis=1) * appeal
         distance += 2.0 * unseen[:, :2].any(axis=1) + 0.1 * unseen[:, 2:].any(axis=1)
         chosen.append(int(np.where(material, distance, -1).argmax()))

@@ -65,10 +65,9 @@ def plot(
 ) -> None:
     """Draw a run's Pareto front."""
     from explorer import api
-    from explorer.views.pictures import write_plot
 
     opened = api.open_run(run)
-    write_plot(opened, out.expanduser(), x, y, color)
+    api.plot(opened, out, x=x, y=y, color=color)
     _written(opened, out, as_json)
 
 

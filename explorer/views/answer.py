@@ -134,14 +134,15 @@ def today_heading(run: Run) -> str:
     return f"What can be bought today: another front, of {size:,} design{'s' * (size > 1)}"
 
 
-def only_today(today: Sequence[Row], short: Sequence[Row]) -> list[Row]:
-    above = {row["design_id"] for row in short}
-    return [row for row in today if row["design_id"] not in above]
+def besides(rows: Sequence[Row], above: Sequence[Row]) -> list[Row]:
+    """The rows that an earlier table has not shown."""
+    shown = {row.get("design_id") for row in above}
+    return [row for row in rows if row["design_id"] not in shown]
 
 
 def already_listed(today: Sequence[Row], short: Sequence[Row]) -> str:
     """The part of today's short list that is on the overall one, with its marks among today's designs."""
-    new = only_today(today, short)
+    new = besides(today, short)
     if [(row["design_id"], row["marks"]) for row in today] == [
         (row["design_id"], row["marks"]) for row in short
     ]:

@@ -54,6 +54,9 @@ class Axis(NamedTuple):
             sign = "$" if fmt.unit(self.column).startswith("USD") else ""
             large = f"replace(format(datum.value, '{sign}.6~s'), 'G', 'B')"
             plain = f"format(datum.value, '{sign},.6~r')"
+            if sign and self.high < 20:
+                whole_cents = "abs(100 * datum.value - round(100 * datum.value)) < 1e-6"
+                plain = f"({whole_cents} ? format(datum.value, '$.2f') : {plain})"
             axis["labelExpr"] = (
                 f"abs(datum.value) >= 1e3 ? {large} : {plain}" if sign or self.high > 1e6 else plain
             )
@@ -70,7 +73,7 @@ class Axis(NamedTuple):
 
 
 def axis_for(
-    column: str, needed: Sequence[float], wanted: Iterable[float] = (), *, log_from: float = 25
+    column: str, needed: Sequence[float], wanted: Iterable[float] = (), *, log_from: float = 18
 ) -> Axis:
     """An axis over all that is needed, and as much of what is wanted as leaves that well in view.
 

@@ -140,9 +140,10 @@ def csv_cell(cell: Any) -> Any:
         return ""
     if isinstance(cell, bool):
         return str(cell).lower()
-    if isinstance(cell, str) and (cell[:1] in ("\t", "\r") or cell.lstrip()[:1] in ("=", "+", "-", "@")):
-        return "'" + cell
-    return cell
+    if not isinstance(cell, str):
+        return cell
+    text = re.sub("\r\n?", "\n", cell)  # a bare carriage return would go unquoted, and start a new row
+    return "'" + text if text[:1] in ("\t", "\n") or text.lstrip()[:1] in ("=", "+", "-", "@") else text
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -5,10 +5,11 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,9 +19,6 @@ from explorer.errors import ExplorerError, InputError
 from explorer.runs.run import Run
 from explorer.views.axes import VEGA_LITE, Spec
 from explorer.views.pareto import pareto_spec
-
-if TYPE_CHECKING:
-    from altair import VConcatChart
 
 PLOT_FORMATS = (".png", ".svg", ".html")
 
@@ -82,30 +80,36 @@ def checked_path(out: Path, suffixes: tuple[str, ...]) -> Path:
     return out
 
 
-def write_plot(
-    run: Run, out: Path, x: str | None = None, y: str | None = None, color: str | None = None
-) -> Spec:
-    """Write the Pareto plot in the format that the name ends with, and return its specification."""
-    checked_path(out, PLOT_FORMATS)
-    spec = pareto_spec(run, x, y, color)
-    if out.suffix.lower() == ".html":
-        out.write_bytes(page("plot.html", {"front": spec}, title=run.space.name))
-    else:
-        write_picture(spec, out)
-    return spec
+@dataclass(frozen=True)
+class Plot:
+    """A chart, which a notebook shows as a picture."""
+
+    title: str
+    spec: Spec = field(repr=False)  # Vega-Lite, which `altair.Chart.from_dict` takes
+
+    def save(self, out: str | os.PathLike[str]) -> Path:
+        """Write it as PNG, SVG or HTML, as the name ends."""
+        path = checked_path(Path(out).expanduser(), PLOT_FORMATS)
+        suffix = path.suffix.lower()
+        if suffix == ".html":
+            path.write_bytes(page("plot.html", {"front": self.spec}, title=self.title))
+        else:
+            path.write_bytes(_rendered(self.spec, suffix))
+        return path
+
+    def _repr_png_(self) -> bytes:
+        return _rendered(self.spec, ".png")
 
 
-def write_picture(spec: Spec, out: Path) -> None:
-    """As PNG or SVG, by a process of its own: the renderer is native code that would hold up, or crash, ours."""
-    command = [sys.executable, "-P", "-c", _RENDER, out.suffix.lower(), VEGA_LITE]
+def plot_of(run: Run, x: str | None = None, y: str | None = None, color: str | None = None) -> Plot:
+    return Plot(run.space.name, pareto_spec(run, x, y, color))
+
+
+def _rendered(spec: Spec, suffix: str) -> bytes:
+    """As PNG or SVG, in a process of its own: the renderer would hold this one up, and could crash it."""
+    command = [sys.executable, "-P", "-c", _RENDER, suffix, VEGA_LITE]
     done = subprocess.run(command, input=json.dumps(spec).encode(), capture_output=True, check=False)
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().splitlines() or [f"exit code {done.returncode}"]
-        raise ExplorerError(f"vl-convert failed to draw {out}: {said[-1].strip()}")
-    out.write_bytes(done.stdout)
-
-
-def as_altair(spec: Spec) -> "VConcatChart":
-    import altair
-
-    return altair.VConcatChart(**spec)
+        said = " ".join(done.stderr.decode(errors="replace").split())[-300:]
+        raise ExplorerError(f"vl-convert could not draw the picture (exit code {done.returncode}): {said}")
+    return done.stdout

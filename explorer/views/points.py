@@ -159,12 +159,15 @@ def _colors(run: Run, by: str, rows: pl.DataFrame) -> tuple[list[Any], Spec]:
         legend = {"title": fmt.label(by), "format": digits}
         ramp = {"type": "quantitative", "scale": {"scheme": "viridis"}, "legend": legend}
         return [rounded(value) for value in values], {"field": "color", **ramp}
+    # A value keeps its place in the file even where it has no point, so that all charts colour it alike.
     present = values.unique(maintain_order=True).to_list()
-    order = [*run.space.axes.get(by, ()), *values.unique().sort(nulls_last=True)]
-    if len(present) > len(PALETTE):
-        present = list(dict.fromkeys([*run.front[by], *present]))[: len(PALETTE) - 1]
-    names = {value: shown(by, value) for value in dict.fromkeys(order) if value in present}
-    shades = dict(zip(names.values(), PALETTE, strict=False))
+    order = list(dict.fromkeys([*run.space.axes.get(by, ()), *values.unique().sort(nulls_last=True)]))
+    if len(order) > len(PALETTE):
+        best = list(dict.fromkeys([*run.front[by], *present]))
+        kept = best if len(best) <= len(PALETTE) else best[: len(PALETTE) - 1]
+        order = [value for value in order if value in kept]
+    names = {value: shown(by, value) for value in order if value in present}
+    shades = {names[value]: shade for value, shade in zip(order, PALETTE, strict=False) if value in names}
     colors = [names.get(value, "others") for value in values]
     shades |= {"others": OTHER} if "others" in colors else {}
     scale = {"domain": list(shades), "range": list(shades.values())}

@@ -107,7 +107,7 @@ def _choices(space: Space) -> Iterator[tuple[str, str]]:
             long = len(names) > (8 if space.ordered(knob) else MOST_CHOICES)
             yield (
                 fmt.label(knob),
-                f"{len(names)} from {names[0]} to {names[-1]}" if long else " · ".join(names),
+                f"{len(names)} choices, from {names[0]} to {names[-1]}" if long else " · ".join(names),
             )
 
 
@@ -136,7 +136,9 @@ def _figure_text(figure: Figure, amount: float) -> str:
 
 
 def _figure_unit(figure: Figure) -> str:
-    return "" if figure.unit in ("count", "ratio", "fraction") else figure.unit.removeprefix("USD")
+    if figure.unit.startswith("USD"):
+        return figure.unit.removeprefix("USD")
+    return "" if figure.unit in ("count", "ratio", "fraction") else f" {figure.unit}"
 
 
 def _in_words(sentence: str) -> str:

@@ -18,15 +18,14 @@ from explorer.views.listing import print_designs, print_paragraph
 
 def finish_run(run: Run) -> list[Path]:
     """Write the picture and the report into the run folder. A failure is a warning: the designs are safe."""
-    from explorer.views.pareto import pareto_spec
-    from explorer.views.pictures import write_picture
+    from explorer.views.pictures import plot_of
     from explorer.views.report import write_report
 
     picture, report = run.path / PICTURE, run.path / REPORT
     with _warning_on_failure(run, "plot", picture), ThreadPoolExecutor(1) as pool:
         drawing = None
         with _warning_on_failure(run, "plot", picture):
-            drawing = pool.submit(write_picture, pareto_spec(run), picture)
+            drawing = pool.submit(plot_of(run).save, picture)
         with _warning_on_failure(run, "report", report):
             write_report(run, report)
         if drawing:
@@ -90,8 +89,8 @@ def print_answer(run: Run, console: Console) -> None:
     if found.today is not None:
         _print_today(console, run, found.today, found.short)
     _section(console, run, "Runners-up, which are dominated", found.runners_up)
-    _section(console, run, "The nearest misses", found.misses)
     _section(console, run, "The best design of each option", found.options)
+    _section(console, run, "The nearest misses", answer.besides(found.misses, found.options))
     print_paragraph(console, " ".join(answer.legend(space, found.rows)), "dim")
 
 
@@ -99,7 +98,7 @@ def _print_today(console: Console, run: Run, today: Sequence[Row], short: Sequen
     """Designs that were listed just above are only named."""
     print_paragraph(console, answer.today_heading(run), "bold")
     print_paragraph(console, answer.already_listed(today, short))
-    if new := answer.only_today(today, short):
+    if new := answer.besides(today, short):
         print_designs(console, run.space, new)
 
 
