@@ -52,7 +52,7 @@ def every_deployment(space, problem):
             one = replica.aggregated(stack, plan, traffic, counts, Reuse(), held)
             yield one._replace(requests_s=most * one.requests_s), Pools(plan, 0, plan, most, True)
         back = replica.decoder(stack, plan, traffic, counts)
-        for (prefill, front), inside in itertools.product(fronts.items(), (True, False)):
+        for (prefill, front), inside in itertools.product(fronts.items(), {True, domains == 1}):
             scope, copies = (1, domains) if inside else (domains, 1)
             decoders = np.arange(1, replicas_in(plan, scope, stack.domain) + 1)
             beside = replicas_beside(prefill, plan, decoders, scope, stack.domain)
