@@ -19,6 +19,8 @@ Floats = NDArray[np.float64]
 
 _MOST_CHOICES_TRIED = 16  # of one unordered knob, in one task
 _DOUBT = 0.001  # the gain that a guess is given the benefit of, for each knob in which its example differs
+_HEAD_START = 0.01  # for the neighbours of an elite that stands alone, where a surprise matters most
+_ALONE = 0.1  # the distance, as a share, from which it does
 _MOST_FRONT = 256
 _MAJOR = 3.0  # how much more a knob that changes the best plan counts, in the distance to an example
 _OTHER_START = 10.0  # and a difference in the knob that moves
@@ -31,12 +33,13 @@ def score_promising(
     chance = np.random.default_rng(seed)
     salt = chance.integers(2**63, size=len(job.space.axes), dtype=np.uint64)
     guesser = _Guesser(job.space, known, centres, salt)
+    head_start = _HEAD_START * _loneliness(_in_proportion(known.costs)[centres])
     points, promises = [known.points[:0]], [np.empty(0)]
     for axis, shift in _moves(job.space, chance):
         moved, exists = _moved(job.space, known.points[centres], axis, shift)
         is_ours = exists & (guesser.row_of(moved) < 0) & ((_hash(moved, salt) >> 32) % turns == turn)
         points.append(moved[is_ours])
-        promises.append(guesser.promise(centres[is_ours], axis, shift))
+        promises.append(guesser.promise(centres[is_ours], axis, shift) + head_start[is_ours])
     order = np.argsort(-np.concatenate(promises), kind="stable")
     return score_new(job, seen, map(tuple, np.vstack(points)[order].tolist()), quota)
 
@@ -65,6 +68,14 @@ def _in_proportion(costs: Costs) -> Costs:
     """A scale on which a difference is a ratio, like the logarithm's, but for zero and either sign too."""
     finite = np.where(np.isfinite(costs), costs, 0.0)
     return np.asarray(np.arcsinh(finite / (1e-6 * np.abs(finite).max(axis=0) + np.finfo(float).tiny)))
+
+
+def _loneliness(costs: Costs) -> Floats:
+    """From 0 to 1, how far each of the leading elites is from all those before it."""
+    leaders, loneliness = costs[:_MOST_FRONT], np.zeros(len(costs))
+    apart = np.abs(leaders[:, None] - leaders[None]).max(axis=2)
+    loneliness[:_MOST_FRONT] = apart.min(axis=1, where=np.tri(len(leaders), k=-1, dtype=bool), initial=_ALONE)
+    return loneliness / _ALONE
 
 
 class _Guesser:

@@ -18,6 +18,7 @@ _POPULATION = 16
 _FEWEST_GENERATIONS = 2
 _MOST_GENERATIONS = 8
 _ELITES_FOR_EACH_ISLAND = 64
+_MOST_ELITES = 2048
 _LATEST_KEPT = 4096  # besides the elites, as examples of what each knob does
 _TODAY_EVERY = 3  # one island in so many works on today's front, where that differs
 _MOST_SCATTER_STEPS = 4096  # for one task
@@ -75,15 +76,16 @@ class Rounds:
         )
 
     def _share_out(self, archive: Scored, slots: list[int], today: bool) -> list[Task]:
-        best = ranked(archive, _ELITES_FOR_EACH_ISLAND * len(slots))
+        best = ranked(archive, _elite_count(len(slots)))
         if self._kind == "neighbours":
             seed = int(np.random.default_rng([self._job.seed, self.number]).integers(2**32))
             task = partial(score_promising, known=archive, centres=best, quota=self._quota, seed=seed)
             return [partial(task, turn=turn, turns=len(slots)) for turn in range(len(slots))]
         tasks: list[Task] = []
+        on_front = len(front_of(archive))
         for slot in slots:
             chance = np.random.default_rng([self._job.seed, slot])
-            elites = archive.take(_population(best, len(front_of(archive)), chance))
+            elites = archive.take(_population(best, on_front, chance))
             generations, seed = self._quota // _POPULATION, int(chance.integers(2**32))
             tasks.append(partial(evolve, elites=elites, generations=generations, seed=seed, today=today))
         return tasks
@@ -110,12 +112,16 @@ class Rounds:
 
     def _keep_best(self, new: Scored) -> None:
         archive = new if self._archive is None else self._archive.joined(new)
-        count = _ELITES_FOR_EACH_ISLAND * self._islands
+        count = _elite_count(self._islands)
         views = [archive] if archive.shipping.all() else [archive, archive.for_today()]
         latest = np.arange(len(archive.points))[-_LATEST_KEPT:]
         self._archive = archive.take(
             np.unique(np.concatenate([latest, *(ranked(view, count) for view in views)]))
         )
+
+
+def _elite_count(islands: int) -> int:
+    return min(_ELITES_FOR_EACH_ISLAND * islands, _MOST_ELITES)
 
 
 def _population(best: Rows, on_front: int, chance: np.random.Generator) -> Rows:

@@ -8,6 +8,7 @@ import pytest
 
 import explorer
 from explorer.search import grid
+from explorer.search.analogy import score_promising
 from explorer.search.elites import Scored, ranked, scored_of
 from explorer.search.island import distributions, evolve, seeded_study
 from explorer.search.rounds import Rounds
@@ -93,3 +94,19 @@ def test_some_islands_work_on_todays_front_only_where_it_differs(space_file, hbm
     rounds = Rounds(job, islands=3)
     rounds.record(grid.score_scattered(job, NOTHING, steps=range(40)))
     assert sum(task.keywords["today"] for task in rounds.tasks()) == (hbm_gb != "native")
+
+
+def test_neighbours_are_scored_in_the_order_of_what_the_same_move_did_elsewhere(small_space):
+    axes = list(small_space.axes)
+
+    def point(**moves):
+        return [moves.get(knob, 0) for knob in axes]
+
+    for helps, hurts in [("rails", "oversubscription"), ("oversubscription", "rails")]:
+        points = [point(), point(gpus=1), point(accelerator=1), point(scale_out=1), point(scale_out=2)]
+        points += [point(gpus=1, **{helps: 1}), point(gpus=1, **{hurts: 1})]
+        costs = [[1, 1]] + [[4, 4]] * 4 + [[3, 3], [5, 5]]
+        known = scored(costs, points=np.array(points, dtype=np.int32))
+        options = {"centres": np.array([0]), "turn": 0, "turns": 1, "quota": 9, "seed": 0}
+        batch = score_promising(Job(small_space, 8, 0), NOTHING, known=known, **options)
+        assert batch.points.tolist() == [point(**{helps: 1}), point(**{hurts: 1})]
