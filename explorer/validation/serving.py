@@ -107,6 +107,7 @@ def _case(row: Row, reader: Reader) -> Case:
         "family": "moe" if shape.experts else "dense",
         "software": design["software"],
         "mode": mode,
+        "batching": "offline or closed-loop" if _MODES[mode] is modes.continuous else "other modes",
         "pools": pools,
         "experts": "wide (ep over 8)" if run.pools.decode.ep > 8 else "ep up to 8",
     }

@@ -16,6 +16,7 @@ from explorer.scoring.figures import Figures
 from explorer.scoring.serving.inputs import problem_of, with_profile
 from explorer.space.design import resolve_design
 from explorer.space.space import Workload
+from tests.support import ROOT
 
 CATALOG = load_catalog()
 ONE = Plan(1, 1, 1, 1)
@@ -144,3 +145,10 @@ def test_replicas_are_packed_into_domains():
     assert fleet.replicas_beside(sized(16), sized(32), 3, 3, 72) == 0 + 2 + 4
     assert fleet.replicas_beside(sized(16), sized(32), 1, 9, 8) == 2
     assert fleet.replicas_beside(sized(1), sized(32), 3, 9, 8) == 0
+
+
+def test_the_manual_names_every_engine_constant():
+    manual = (ROOT / "docs" / "serving.md").read_text(encoding="utf-8")
+    assert [
+        name for name in CATALOG.entry("engine", "engine-2026").figures if f"`{name}`" not in manual
+    ] == []

@@ -43,7 +43,7 @@ def published():
 def test_left_out_groups_meet_the_targets(published):
     constants, ties = published.kind.constants(published.catalog)
     left_out = cross_validate(published, constants, ties, folds_of([one.group for one in published.cases], 3))
-    judged = np.array([one.labels["mode"] in ("offline", "closed-loop") for one in published.cases])
+    judged = np.array([one.labels["batching"] == "offline or closed-loop" for one in published.cases])
     for name, rows, most in (("output_tokens_per_s", 157, 0.15), ("tpot_ms", 98, 0.2)):
         ratios = np.array([one[f"predicted_{name}"] for one in left_out], float) / published.measured[name]
         errors = abs(ratios[judged & np.isfinite(published.measured[name])] - 1)
