@@ -89,6 +89,12 @@ def test_expert_traffic_is_slower_across_domains():
     assert across > 2 * inside > 0
 
 
+def test_a_kv_transfer_in_a_mesh_has_one_link_of_the_seven():
+    switched, mesh = stack_for("llama3-70b", "h200-sxm"), stack_for("llama3-70b", "mi300x")
+    times_s = [replica.transfer_s(one, ONE, Traffic(4096, 1), True) for one in (switched, mesh)]
+    assert times_s[1] / times_s[0] == pytest.approx(7 * switched.net.up_bytes_s / mesh.net.up_bytes_s)
+
+
 def test_drafts_add_tokens_by_their_chance_of_acceptance():
     stack = stack_for("deepseek-v3", speculative="mtp")
     stack = stack._replace(engine=stack.engine._replace(draft_tokens=2.0, draft_acceptance=0.5))

@@ -145,7 +145,13 @@ def static_batch(stack: Stack, plan: Plan, traffic: Traffic, size: Array) -> Ser
     return Service(running / wave_s, prefill_s + (size / running - 1) / 2 * wave_s, parts.total, parts)
 
 
+def link_bytes_s(stack: Stack, in_domain: Array) -> Array:
+    """From one GPU to another. In a mesh, each pair has a link of its own."""
+    net = stack.net
+    return np.where(in_domain, net.up_bytes_s / np.maximum(net.mesh_peers, 1), net.out_bytes_s)
+
+
 def transfer_s(stack: Stack, plan: Plan, traffic: Traffic, in_domain: Array) -> Array:
     """One prompt's KV cache, through the links of the attention group that sends or takes it."""
-    bytes_s = np.where(in_domain, stack.net.up_bytes_s, stack.net.out_bytes_s)
-    return kv_bytes(stack, plan, traffic.input_tokens) / (bytes_s * stack.engine.transfer_efficiency)
+    bytes_s = link_bytes_s(stack, in_domain) * stack.engine.transfer_efficiency
+    return kv_bytes(stack, plan, traffic.input_tokens) / bytes_s

@@ -9,7 +9,7 @@ from explorer.model.serving.memory import memory, request_bytes
 from explorer.model.serving.pools import Pools
 from explorer.model.serving.prefix import Reuse, reuse
 from explorer.model.serving.records import Plan, Stack, Traffic
-from explorer.model.serving.replica import most_running
+from explorer.model.serving.replica import link_bytes_s, most_running
 from explorer.model.tiers import Tier, Tiers, memory_tiers
 from explorer.scoring.machine import Machine
 
@@ -42,9 +42,8 @@ def split_reuse(stack: Stack, machine: Machine, traffic: Traffic, prefill: Plan,
     """The prefill pool draws on the tiers of every server, over the fabric that joins the pools."""
     if not traffic.prefix_tokens:
         return Reuse()
-    gpus = machine.hw.cluster.gpus
-    link_bytes_s = np.where(in_domain, stack.net.up_bytes_s, stack.net.out_bytes_s)
-    tiers = [Tier(size, np.minimum(rate, link_bytes_s)) for size, rate in _tiers(stack, machine, gpus)]
+    gpus, most_bytes_s = machine.hw.cluster.gpus, link_bytes_s(stack, in_domain)
+    tiers = [Tier(size, np.minimum(rate, most_bytes_s)) for size, rate in _tiers(stack, machine, gpus)]
     return reuse(stack, prefill, traffic, gpus=gpus, tiers=tiers)
 
 
