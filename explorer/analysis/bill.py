@@ -70,5 +70,5 @@ def _line(catalog: Catalog, names: dict[str, str], line: Line) -> BillLine:
         power_kw=scalar(line.watts) / 1e3,
         basis=figure.basis,
         figure=f"{entry.kind}.{entry.name}.{key}",
-        source=figure.source,
+        source=figure.source or f"Our estimate. {figure.note}".strip(),
     )

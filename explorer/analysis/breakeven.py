@@ -23,6 +23,7 @@ from explorer.analysis.varied import End, Varied, read_varied, search_range
 from explorer.analysis.wording import amount, listed, relative
 from explorer.runs.run import Run
 from explorer.scoring.buildable import Refusal
+from explorer.scoring.figures import Figures
 from explorer.scoring.score import Scorer, scorer_for
 from explorer.space.goals import unit_of
 from explorer.space.space import Design, Space
@@ -64,15 +65,18 @@ class Breakeven(TypedDict):
     sentence: str
 
 
-class _SamePlans(Scorer):
-    """No price enters the choice of a plan, so the run's own plan tables serve."""
+class _LeanScorer(Scorer):
+    """Draws only for a robust goal. Given the space `before` a change of price, it keeps that one's plans."""
 
-    def __init__(self, space: Space, before: Space) -> None:
+    def __init__(self, space: Space, before: Space | None) -> None:
         super().__init__(space)
         self._before = before
 
     def solve(self, designs: Sequence[Design]) -> list[Design | Refusal]:
-        return scorer_for(self._before).solve(designs)
+        return super().solve(designs) if self._before is None else scorer_for(self._before).solve(designs)
+
+    def drawn(self, draws: int, seed: int) -> Figures:
+        return super().drawn(draws, seed) if needs_draws(self.space) else self.nominal
 
 
 class _Trial:
@@ -82,8 +86,7 @@ class _Trial:
         space = run.space
         if metric is not None:  # only an objective is sure to get its quantiles
             space = replace(space, objectives={metric: "minimize"} | space.objectives)
-        self._space, self._varied, self._seed = space, varied, run.seed
-        self._draws = run.draws if needs_draws(space) else 2
+        self._space, self._varied, self._run = space, varied, run
         self._choices = [choices_of(space, row) for row in rows]
         self._rows: dict[float, list[dict[str, Any]]] = {}
 
@@ -91,9 +94,11 @@ class _Trial:
         if value not in self._rows:
             space = self._varied.set_to(self._space, value)
             priced = (self._varied.spec(space.catalog).unit or "").startswith("USD")
-            scorer = _SamePlans(space, self._space) if priced else Scorer(space)
+            scorer = _LeanScorer(
+                space, self._space if priced else None
+            )  # no price enters the choice of a plan
             designs = [design_from(space, choices) for choices in self._choices]
-            columns = scorer.columns(designs, self._draws, self._seed)
+            columns = scorer.columns(designs, self._run.draws, self._run.seed)
             self._rows[value] = [{name: cells[at] for name, cells in columns.items()} for at in range(2)]
         return self._rows[value]
 

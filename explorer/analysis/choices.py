@@ -5,6 +5,7 @@ A row's own knobs will not do: they hold reference values, which would not follo
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from explorer.analysis.subject import Row
@@ -45,17 +46,21 @@ def axis_steps(space: Space, choices: Choices) -> Iterator[tuple[str, Any]]:
     """Every other choice of each axis; for the long ladder of `gpus`, the next size either way."""
     for knob, values in space.axes.items():
         if knob == "gpus":
-            yield from ((knob, size) for size in _next_sizes(space, choices))
+            yield from ((knob, size) for size in next_sizes(space, choices))
         else:
             yield from ((knob, value) for value in values if value != choices[knob])
 
 
-def _next_sizes(space: Space, choices: Choices) -> list[int]:
-    """Several rungs can round to the same number of racks."""
-    built = {size: design_from(space, choices | {"gpus": size})["gpus"] for size in space.axes["gpus"]}
-    now = design_from(space, choices)["gpus"]
-    smaller, larger = [s for s in built if built[s] < now], [s for s in built if built[s] > now]
-    return [*smaller[-1:], *larger[:1]]
+def next_sizes(space: Space, choices: Choices) -> list[int]:
+    """The next smaller and larger choice of `gpus`. Several can round to the same number of racks."""
+    if "gpus" not in space.axes:
+        return []
+    now, sizes = design_from(space, choices)["gpus"], space.axes["gpus"]
+    ways = ([size for size in reversed(sizes) if size < now], [size for size in sizes if size > now])
+    others = (
+        (size for size in way if design_from(space, choices | {"gpus": size})["gpus"] != now) for way in ways
+    )
+    return [size for way in others for size in islice(way, 1)]
 
 
 def open_word(knob: str) -> str:

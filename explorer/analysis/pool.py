@@ -58,12 +58,17 @@ class Pool:
             dict.fromkeys(["design_id", *self.space.objectives, *knobs, "accelerator", "given"])
         )
         self._feasible = run.designs.filter(pl.col("feasible")).select(self._columns).collect()
+        self._ids = run.designs.select("design_id").collect()["design_id"]
+        self._fronts: dict[str, dict[Any, list[Row]]] = {}  # until more designs are added
         self._rows: dict[str, dict[str, Any]] = {}
         self._matches: dict[tuple[str, str], list[Any]] = {}
 
     def costs(self, rows: Sequence[Row]) -> Costs:
-        frame = pl.DataFrame({name: [row[name] for row in rows] for name in self.space.objectives})
-        return costs_of(frame.to_arrow(), self.space.objectives)
+        signs = [-1 if sense == "maximize" else 1 for sense in self.space.objectives.values()]
+        costs: Costs = (
+            np.array([[row[name] for name in self.space.objectives] for row in rows], float) * signs
+        )
+        return costs
 
     def front_of(self, rows: Sequence[Row]) -> list[Row]:
         """Best first on the first objective, with one of any designs that tie."""
@@ -90,16 +95,26 @@ class Pool:
 
     def fronts(self, knob: str) -> dict[Any, list[Row]]:
         """The best front with each value. For `gpus`, the values are the sizes as built."""
+        if knob not in self._fronts:
+            self._fronts[knob] = self._find_fronts(knob)
+        return self._fronts[knob]
+
+    def _find_fronts(self, knob: str) -> dict[Any, list[Row]]:
         # What `native` and `auto` stand for depends on these.
         also = ("given",) if knob in PLAN_KNOBS else ("accelerator",) if None in self.space.axes[knob] else ()
         rows = self.best_rows(knob, *also)
         values = sorted({row[knob] for row in rows}) if knob == "gpus" else values_of(self.space, knob)
         return {v: self.front_of([row for row in rows if v in self.matches(row, knob)]) for v in values}
 
+    def scored(self, ids: Iterable[str]) -> set[str]:
+        """Those of these designs that are in the run, or have been scored since."""
+        wanted = set(ids)
+        return {*self._ids.filter(self._ids.is_in(list(wanted))), *(wanted & self.extra)}
+
     def look_up(self, ids: Iterable[str]) -> dict[str, Row]:
         """The rows of those designs that have been scored, in the run or since."""
         wanted = list(ids)
-        if missing := [design_id for design_id in wanted if design_id not in self._rows]:
+        if missing := list(self.scored(set(wanted) - self._rows.keys())):
             found = self._run.designs.filter(pl.col("design_id").is_in(missing)).collect()
             self._rows |= {row["design_id"]: row for row in found.iter_rows(named=True)}
         return {design_id: self._rows[design_id] for design_id in wanted if design_id in self._rows}
@@ -110,6 +125,7 @@ class Pool:
         scored = pl.DataFrame(score(self.space, designs, draws=draws, seed=self._run.seed))
         rows = {row["design_id"]: row for row in scored.iter_rows(named=True)}
         self._rows |= rows
+        self._fronts.clear()
         self.extra |= rows.keys()
         self._feasible = pl.concat([self._feasible, scored.filter(pl.col("feasible")).select(self._columns)])
 

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from explorer.analysis.describe import value_name
 from explorer.analysis.sobol import sobol_indices
 from explorer.analysis.subject import (
     Named,
@@ -27,7 +28,15 @@ from explorer.space.space import Design, Space
 
 SAMPLES = 1024
 LEAST_INDEX = 0.002  # smaller ones are lost in the sampling error
+LONGEST_LABEL = 60
 
+_FIELDS = {
+    "system_price_usd": "System price",
+    "system_power_kw": "System power",
+    "narrow_matmul_efficiency": "Matmul rate in FP8 over the peak",
+    "delivery_days": "Delivery time",
+    "restart_minutes": "Time to restart after a failure",
+}
 _FACTORS = {
     "gpu_market": "The market for accelerators",
     "network_market": "The market for network parts",
@@ -133,7 +142,9 @@ def _factor_of(catalog: Catalog, key: str) -> str | None:
 def _input(catalog: Catalog, key: str, ranked_keys: Sequence[str]) -> Input:
     kind, _, name = key.partition(".")
     if kind == "model_error":
-        label = "The model's error " + ("common to all designs" if name == "shared" else f"for {name}")
+        label = "The model's error " + (
+            "common to all designs" if name == "shared" else f"for {value_name('accelerator', name)}"
+        )
         return Input(
             key=key,
             label=label,
@@ -151,10 +162,10 @@ def _input(catalog: Catalog, key: str, ranked_keys: Sequence[str]) -> Input:
         return {**_input(catalog, moved, ranked_keys), "key": key, "label": label}
     entry, _, field = name.rpartition(".")
     value, low, high, unit, basis, source, *_ = catalog.entry(kind, entry).figures[field]
-    label = catalog.fields(kind)[field].meaning.replace("`", "")
-    # Some meanings lean on the field before them, and others are too long for a chart.
-    label = field if len(label) > 50 or "same" in label.split() else label
-    owner = kind if entry in ("default", "shared") else entry
+    label = (
+        _FIELDS.get(field) or _first_clause(catalog.fields(kind)[field].meaning) or field.replace("_", " ")
+    )
+    owner = kind.capitalize() if entry in ("default", "shared") else value_name(kind, entry)
     label = f"{owner}: {label}" + (", apart from the common factor" if _factor_of(catalog, key) else "")
     return Input(
         key=key,
@@ -167,6 +178,12 @@ def _input(catalog: Catalog, key: str, ranked_keys: Sequence[str]) -> Input:
         basis=basis,
         source=source,
     )
+
+
+def _first_clause(meaning: str) -> str:
+    """Nothing where it leans on the field before it, or is too long for a chart."""
+    clause = meaning.partition(";")[0].replace("`", "")
+    return "" if len(clause) > LONGEST_LABEL or "same" in clause.split() else clause
 
 
 def _advice(column: str, inputs: Sequence[RankedInput]) -> str:

@@ -33,7 +33,7 @@ class ValueWorth(TypedDict):
 
     value: Any
     on_front: int  # designs of the overall front that have this value
-    worse_by: dict[str, float | None]  # on each objective, while no worse on the others; None if it never is
+    worse_by: dict[str, float | None]  # on each objective, while no worse on the others; None if it seldom is
     nearest: dict[str, float]  # change in each objective from a front design to the nearest with this value
     summary: str
     front: list[Point]  # empty where no design with this value is feasible
@@ -49,6 +49,7 @@ class KnobWorth(TypedDict):
 class Worth(TypedDict):
     objectives: dict[str, str]
     front_designs: int  # on the overall front, with the extra designs
+    fair: bool  # false where the effort ran out before every value was tried at the same places
     extra_designs: int
     extra_on_front: int  # above zero, the sweep had not found the whole front
     knobs: list[KnobWorth]
@@ -60,14 +61,17 @@ def worth(run: Run, knob: str | None = None, effort: int | None = None) -> Worth
     if effort < 0:
         raise InputError(f"--effort is {effort}, but must not be negative")
     pool = Pool(run, list(run.space.axes) if knob is None else [_varied(run, knob)])
-    if effort and not run.meta.get("search", {}).get("exact"):
-        anchors = Filler(pool, effort).fill_in()
+    if run.meta.get("search", {}).get("exact"):
+        anchors, fair = spread_out(pool.front_of(pool.best_rows()), MOST_POINTS), True
     else:
-        anchors = spread_out(pool.front_of(pool.best_rows()), MOST_POINTS)
+        filler = Filler(pool, effort)
+        anchors = filler.fill_in()
+        fair = filler.fair
     front = pool.best_rows()
     return Worth(
         objectives=dict(run.space.objectives),
         front_designs=len(front),
+        fair=fair,
         extra_designs=len(pool.extra),
         extra_on_front=sum(row["design_id"] in pool.extra for row in front),
         knobs=[_knob_worth(pool, name, front, anchors) for name in pool.knobs],
@@ -138,7 +142,9 @@ def _worse_by(
 
     def typical(costs: Costs, base: Costs) -> float | None:
         reached = np.isfinite(costs)
-        return float(np.median(relative_gaps(costs[reached], base[reached]))) if reached.any() else None
+        return (
+            float(np.median(relative_gaps(costs[reached], base[reached]))) if reached.mean() >= 0.5 else None
+        )
 
     return {
         value: dict(zip(pool.space.objectives, map(typical, costs.T, best.T), strict=True))

@@ -21,11 +21,12 @@ def fixed_space_toml(space: Space, row_or_design: Mapping[str, Any]) -> str:
     """The space file of this one design. Plan knobs that were solved are left to be solved again."""
     design = _design(space, row_or_design)
     model, model_sections = _model(space)
+    cluster, option = _cluster_and_option(space, design)
     sections: list[Section] = [
         *_workload(space.workload, model),
-        ("[cluster]", _cluster(space, design)),
+        ("[cluster]", cluster),
         ("[plan]", _knobs(design, "plan")),
-        ("[[option]]", _present({"name": design["option"], "price_usd": design["price_usd"]})),
+        ("[[option]]", option),
         ("[existing]", {"gpus": min(space.existing_gpus, design["gpus"])} if space.existing_gpus else {}),
         *_overrides(space.catalog),
         *model_sections,
@@ -59,6 +60,23 @@ def _cluster(space: Space, design: Mapping[str, Any]) -> dict[str, Any]:
             knobs[name] = "native"
     # A size that cannot be typed as zero is zero only where it does not apply.
     return {n: v for n, v in knobs.items() if v != 0 or KNOBS[n].type == "bool" or not KNOBS[n].positive}
+
+
+def _cluster_and_option(space: Space, design: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`[cluster]` also describes what is owned, so an option says where a grown design departs from it."""
+    knobs = _cluster(space, design)
+    option = _present({"name": design["option"], "price_usd": design["price_usd"]})
+    if not space.existing_gpus:
+        return knobs, option
+    owned = _knobs(dict.fromkeys(KNOBS) | space.fixed, "cluster")
+    owned |= {name: design[name] for name in ("accelerator", "gpus")}
+    if "memory_pool" not in owned:
+        owned.pop("memory_pool_gb", None)
+    if _knobs(space.resolve(owned | {"option": None}), "cluster") == _knobs(design, "cluster"):
+        return owned, option
+    return owned, {"name": "grown"} | option | {
+        name: knobs[name] for name in knobs if knobs[name] != owned.get(name)
+    }
 
 
 def _present(values: Mapping[str, Any]) -> dict[str, Any]:

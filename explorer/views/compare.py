@@ -111,7 +111,8 @@ def _gaps(one: ValueWorth, objectives: Sequence[str]) -> list[str]:
 def _designs(one: ValueWorth) -> Iterator[str]:
     for point in spread_out(one["front"], DESIGNS_SHOWN):
         figures = ", ".join(
-            f"{lower_title(name)} {fmt.value(name, x, with_unit=True)}" for name, x in point["values"].items()
+            f"{lower_title(name)} {fmt.value(name, x, with_unit=fmt.label(name) != fmt.title(name))}"
+            for name, x in point["values"].items()
         )
         name = point["design_id"][:ID_LENGTH] if point["in_run"] else "(extra)"
         yield wrapped(f"{point['description']}{mark(point)}: {figures}", f"    {name:<{ID_LENGTH}}  ")
@@ -123,6 +124,8 @@ def _legend(result: Worth) -> Iterator[str]:
         "with the others equal. Where they cannot be, brackets hold the change to the nearest design."
     )
     if result["extra_designs"]:
-        yield f"{result['extra_designs']:,} extra designs, not in the run, were scored to make this fair."
+        yield f"{result['extra_designs']:,} extra designs, not in the run, were scored for fairness."
+    if not result["fair"]:
+        yield "Some values were not tried at every place, and may seem worse than they are: raise --effort."
     if result["extra_on_front"]:
-        yield f"{result['extra_on_front']:,} of them join the front, so a longer sweep would find more."
+        yield f"{result['extra_on_front']:,} extra designs join the front, so a longer sweep would find more."

@@ -9,9 +9,9 @@ from explorer.analysis.sensitivity import RankedInput, Sensitivity, Spread
 from explorer.analysis.wording import amount, percent, relative, setting, span
 from explorer.views import format as fmt
 from explorer.views.answer import lower_title
-from explorer.views.prose import bullets, introduction, mark, page, section, table, wrapped
+from explorer.views.prose import WIDTH, bullets, introduction, mark, page, section, table, wrapped
 
-BAR = 20
+BAR = 12
 LEAST_SHARE = 0.001
 MOST_INPUTS = 8
 
@@ -46,12 +46,18 @@ def _headlines(headlines: Sequence[Headline]) -> list[str]:
 
 
 def _breakdown(one: Breakdown) -> list[str]:
-    lines = [f"{one['title']}: {amount(one['total'], one['unit'])}"]
-    for part in (part for part in one["parts"] if abs(part["share"]) >= LEAST_SHARE):
-        bar = "#" * min(round(BAR * part["share"]), BAR)
-        size, share = amount(part["value"], one["unit"]), relative(part["share"])
-        lines.append(f"  {part['name']:<41}{size:>10}{share:>6} {bar}".rstrip())
-    return lines
+    # Padded, so that the columns of all the breakdowns line up.
+    rows = [
+        [
+            part["name"].ljust(WIDTH),
+            amount(part["value"], one["unit"]).rjust(11),
+            relative(part["share"]).rjust(5),
+            ("#" * round(BAR * part["share"]))[:BAR].ljust(BAR),
+        ]
+        for part in one["parts"]
+        if abs(part["share"]) >= LEAST_SHARE
+    ]
+    return [f"{one['title']}: {amount(one['total'], one['unit'])}", *table(rows)]
 
 
 def _changes(changes: Sequence[Change]) -> list[str]:
@@ -66,7 +72,7 @@ def _change(change: Change) -> str:
         f"{lower_title(name)} {fmt.value(name, one)}" for name, one in change["values"].items()
     ]
     flags = mark(change) + ("" if change["feasible"] else f" [breaks the limit on {change['violated']}]")
-    flags += "" if change["in_space"] else " [not in the space]"
+    flags += "" if change["in_space"] else " [not swept]"
     step = f"{change['knob']} {setting(change['before'])} -> {setting(change['after'])}"
     return f"{step}: {', '.join(effects)}{flags}"
 

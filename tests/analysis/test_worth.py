@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+import explorer
+from explorer.analysis.gaps import least_at_equal
+from explorer.analysis.pool import matching_values
+from explorer.errors import InputError
+from tests.decisions import SPACES, pick, run_of, sweep
+from tests.support import SMALL
+
+
+def values_of(result, knob):
+    (one,) = (one for one in result["knobs"] if one["knob"] == knob)
+    return {value["value"]: value for value in one["values"]}
+
+
+def test_the_least_cost_at_equal_others_lies_on_a_segment():
+    starts, ends = np.array([[1.0, 4.0], [9.0, 1.0]]), np.array([[3.0, 2.0], [9.0, 1.0]])
+    least = least_at_equal(starts, ends, np.array([[2.0, 2.5], [0.5, 1.0]]))
+    assert least.tolist() == [pytest.approx([2.5, 3.0]), [9.0, np.inf]]
+
+
+def test_an_unused_pool_is_worth_less_than_nothing():
+    run = run_of("training")
+    result = explorer.worth(run)
+    assert [one["knob"] for one in result["knobs"]] == list(run.space.axes)
+    assert (result["extra_designs"], result["fair"], result["front_designs"]) == (0, True, len(run.front))
+    pools = values_of(result, "memory_pool")
+    assert pools["cxl"]["summary"].startswith("Never on the front")
+    assert pools["cxl"]["worse_by"]["capex_usd"] > 0.01
+    assert pools["none"]["worse_by"] == {"days_to_train": 0, "capex_usd": 0}
+    assert {point["maturity"] for point in pools["cxl"]["front"]} == {"announced"}
+    assert {point["design_id"] for point in pools["none"]["front"]} == set(run.front["design_id"])
+
+
+def test_a_knob_that_is_normalised_away_is_compared_where_it_applies():
+    result = explorer.worth(run_of("training"), "cluster.memory_pool_gb")
+    sizes = values_of(result, "memory_pool_gb")
+    assert result["knobs"][0]["no_effect"] == result["front_designs"]
+    assert sizes[128]["worse_by"]["capex_usd"] == 0 < sizes[512]["worse_by"]["capex_usd"]
+
+
+def test_which_choices_give_a_design(tmp_path):
+    cluster = {"accelerator": "h100-sxm", "gpus": 16, "hbm_gb": ["native", 200], "rails": [1, 8],
+               "topology": ["rail-optimized", "rail-only", "fat-tree"], "drives": [0, 2]}  # fmt: skip
+    run = sweep({"workload": SMALL, "cluster": cluster, "plan": {"tp": ["auto", 2], "pp": 1}}, tmp_path)
+    rows = run.designs.filter(rails=1, topology="rail-optimized", drives=0).sort("hbm_gb", "tp").collect()
+    row = rows.row(0, named=True)
+    matches = {knob: matching_values(run.space, row, knob) for knob in ("hbm_gb", "topology", "drives")}
+    assert matches == {"hbm_gb": [None], "topology": ["rail-optimized", "rail-only"], "drives": [0]}
+    assert list(values_of(explorer.worth(run, "tp"), "tp")) == ["auto", 2]
+
+
+def test_extra_designs_bring_a_thin_run_to_the_exact_answer(tmp_path):
+    cluster = {
+        "accelerator": "h100-sxm", "gpus": 64, "scale_out": ["infiniband", "roce"], "rails": [2, 8],
+        "memory_pool": ["none", "cxl"], "host_memory_gb": [1024, 4096], "drives": [2, 8],
+        "cpu_cores": [64, 256],
+    }  # fmt: skip
+    space = SPACES["training"] | {"cluster": cluster, "objectives": {"minimize": ["run_cost_usd"]}}
+    exact = explorer.worth(sweep(space, tmp_path / "all"))
+    thin = sweep(space, tmp_path / "thin", exhaustive=False, trials=6)
+    before = {path: path.read_bytes() for path in thin.path.rglob("*") if path.is_file()}
+
+    def gaps(result):
+        return [value["worse_by"]["run_cost_usd"] for knob in result["knobs"] for value in knob["values"]]
+
+    filled, unfilled = explorer.worth(thin), explorer.worth(thin, effort=0)
+    assert gaps(filled) == pytest.approx(gaps(exact))
+    assert gaps(unfilled) != pytest.approx(gaps(exact), abs=0.01)
+    assert (filled["fair"], unfilled["fair"], unfilled["extra_designs"]) == (True, False, 0)
+    assert before == {path: path.read_bytes() for path in thin.path.rglob("*") if path.is_file()}
+
+
+def test_options_serving_and_three_objectives():
+    options = values_of(explorer.worth(run_of("quotes")), "option")
+    assert options["too dear"]["front"] == options["unbuildable"]["front"] == []
+    fabrics = values_of(explorer.worth(run_of("serving"), "scale_out"), "scale_out")
+    assert fabrics["roce"]["on_front"] == 0 < fabrics["roce"]["nearest"]["capex_usd"]
+    odd = values_of(explorer.worth(run_of("growth")), "option")["odd"]
+    assert odd["front"][0]["values"]["mfu"] == pick("growth", option="odd")["mfu"]
+
+
+def test_a_run_with_nothing_feasible(tmp_path):
+    space = SPACES["training"] | {"limits": {"capex_usd": {"max": 1}}}
+    result = explorer.worth(sweep(space, tmp_path, exhaustive=False, trials=4))
+    assert {one["summary"] for one in result["knobs"]} == {"No design is feasible."}
+
+
+@pytest.mark.parametrize(
+    ("knob", "words"), [("rails", "give it a list"), ("scale_ot", "did you mean 'scale_out'")]
+)
+def test_a_knob_that_was_not_varied(knob, words):
+    with pytest.raises(InputError, match=words):
+        explorer.worth(run_of("training"), knob)
