@@ -2,7 +2,8 @@
 
     python scripts/scale.py [--designs 100000 1000000] [--workers 2] [--draws 8]
 
-The space is a small dense model on a few GPUs, widened by the size of its shared storage.
+The space is a small dense model with a fixed plan, widened by the size of its shared storage. Its designs are
+as cheap to score as any, which is the hardest case for the driver.
 """
 
 import argparse
@@ -36,6 +37,7 @@ def sweep(folder: Path, designs: int, workers: int, draws: int) -> list[str]:
     space = {
         "workload": {"model": "llama3-8b", "tokens": "1T", "seq_len": 4096, "global_batch": 1024},
         "cluster": CLUSTER | {"shared_storage_tb": sizes},
+        "plan": {"tp": 1, "pp": 1, "cp": 1, "micro_batch": 1, "zero_stage": 3},
     }
     run = explorer.sweep(space, folder, exhaustive=True, draws=draws, workers=workers, report=False)
     timing = run.meta["timing"]

@@ -31,15 +31,15 @@ class RayPool:
         self._job = ray.put(pickle.dumps(job))
         self._expected = fingerprint()
         self.task_cpu_s = 0.0
-        self.workers = 0
+        self.cpus = self.workers = 0
         self._count_workers()
         self._warm_up()
 
     def _count_workers(self) -> int:
         """Note the cluster's size, which an autoscaler may change, and give the tasks to keep in flight."""
-        cpus = int(ray.cluster_resources().get("CPU", 0))
-        self.workers = min(cpus, self._most_workers or cpus)
-        return self.workers if self.workers < cpus else _TASKS_FOR_EACH_WORKER * max(cpus, 1)
+        self.cpus = int(ray.cluster_resources().get("CPU", 0))
+        self.workers = min(self.cpus, self._most_workers or self.cpus)
+        return self.workers if self.workers < self.cpus else _TASKS_FOR_EACH_WORKER * max(self.cpus, 1)
 
     def _warm_up(self) -> None:
         """Have the workers load the package and the space, so that an unfit node is found before any work."""

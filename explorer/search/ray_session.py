@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -87,23 +88,28 @@ def _start(stack: ExitStack, workers: int | None) -> None:
     _forget_token()
     stack.callback(ray.shutdown, wait_for_processes=True)
     try:
-        with interrupts_held():
-            ray.init(
-                address="local",
-                num_cpus=workers,
-                num_gpus=0,
-                resources={"TPU": 0},
-                include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                _node_ip_address="127.0.0.1",
-                _temp_dir=temp_dir,
-            )
+        _init(
+            address="local",
+            num_cpus=workers,
+            num_gpus=0,
+            resources={"TPU": 0},
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=temp_dir,
+        )
     except Exception as error:
         raise ExplorerError(
             f"Ray did not start: {_gist(error)} Use --no-ray to sweep in one process"
         ) from None
+
+
+def _init(**options: Any) -> None:
+    import ray
+
+    # Ray's own handler of SIGTERM would exit at once, in mid-start.
+    with interrupts_held(), mock.patch("ray._private.utils.set_sigterm_handler"):
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
 
 def _forget_token() -> None:
@@ -129,8 +135,8 @@ def _join(stack: ExitStack, address: str) -> None:
         )
     stack.callback(ray.shutdown)
     try:
-        with interrupts_held(), _native_log_hidden():
-            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        with _native_log_hidden():
+            _init(address=address)
     except AuthenticationError:
         raise InputError(
             f"--address {address}: the token is missing, or is not this cluster's. Put the head node's "

@@ -5,8 +5,9 @@ import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from explorer.errors import InputError
 from explorer.search.worker import fingerprint
@@ -34,6 +35,15 @@ class Request:
     ray: bool = True
     workers: int | None = None
     address: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("trials", "draws", "seed", "islands", "workers"):
+            value = getattr(self, name)
+            if value is None:
+                continue
+            if not isinstance(value, Real) or value % 1 != 0:
+                raise InputError(f"{name} is {value!r}, but must be a whole number")
+            object.__setattr__(self, name, int(cast(float, value)))  # from 1e4, or a NumPy integer
 
     @property
     def cluster(self) -> str | None:

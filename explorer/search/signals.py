@@ -29,16 +29,11 @@ def interruptible() -> Iterator[None]:
 
 @contextmanager
 def interrupts_held() -> Iterator[None]:
-    """Finish the block first, since a Ray that is half started or half stopped leaves processes behind.
-
-    This also takes back SIGTERM from `ray.init`, whose own handler exits at once.
-    """
+    """Finish the block first, since a Ray that is half started or half stopped leaves processes behind."""
     received: list[int] = []
     try:
         with _handled_by(lambda number, frame: received.append(number)):
             yield
-    except SystemExit:  # Ray's handler, before it was taken back
-        raise KeyboardInterrupt from None
     finally:
         if received:
             raise KeyboardInterrupt

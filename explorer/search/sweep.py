@@ -52,7 +52,7 @@ def run_sweep(space: Space, folder: Path, request: Request, *, progress: bool) -
             if meta["status"] == layout.COMPLETE and settings == stored_settings(meta) and not damaged:
                 return
         job, began = Job(space, settings.draws, settings.seed), time.monotonic()
-        with progress_report(progress) as report, _open_pool(job, request) as pool:
+        with progress_report(progress) as report, _open_pool(job, settings, request) as pool:
             meta = _describe(space, settings)
             write_meta(folder, meta)
             discard(damaged)
@@ -83,7 +83,7 @@ def _resume(
 
 
 @contextmanager
-def _open_pool(job: Job, request: Request) -> Iterator[Pool]:
+def _open_pool(job: Job, settings: Settings, request: Request) -> Iterator[Pool]:
     if not request.ray:
         yield LocalPool(job)
         return
@@ -92,7 +92,15 @@ def _open_pool(job: Job, request: Request) -> Iterator[Pool]:
     with ray_session(request.cluster, request.workers):
         from explorer.search.ray_pool import RayPool  # imports Ray, which reads the session's settings
 
-        yield RayPool(job, request.workers)
+        # A round has one task for each island, so more workers than that would only take memory.
+        caps = [request.workers, None if settings.exhaustive else settings.islands]
+        pool = RayPool(job, min(filter(None, caps), default=None))
+        offered = min(pool.cpus, request.workers or pool.cpus)
+        if (request.cluster or request.workers) and pool.workers < offered:
+            warnings.warn(
+                f"this search can use {pool.workers} of {offered} CPUs; raise --islands", stacklevel=2
+            )
+        yield pool
 
 
 def _describe(space: Space, settings: Settings) -> dict[str, Any]:

@@ -208,7 +208,8 @@ def test_other_files_are_left_alone(space, sweep, tmp_path, resume):
     ("options", "message"),
     [
         ({"trials": 0}, "trials is 0"),
-        ({"trials": 10**12}, "lower --trials"),
+        ({"trials": 2.5}, "whole number"),
+        ({"trials": 1e12}, "lower --trials"),
         ({"draws": 10**9}, "lower --draws"),
         ({"seed": -1}, "--seed is -1"),
         ({"islands": 0}, "--islands is 0"),
