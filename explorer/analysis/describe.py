@@ -91,7 +91,7 @@ def value_name(knob: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
-        return f"{value:,.10g}"
+        return str(value) if knob.endswith("_gbps") else f"{value:,.10g}"
     return _PROPER.get(value, str(value)) if knob in KNOBS and KNOBS[knob].choices else str(value)
 
 

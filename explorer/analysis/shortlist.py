@@ -39,8 +39,9 @@ def extremes(space: Space) -> dict[str, Extreme]:
     money = [one for one in wanted if _unit(one.column).startswith("USD") and one.sense == "minimize"]
     money.sort(key=lambda one: split_quantile(one.column)[0] not in ("capex_usd", "purchase_usd"))
     speed = [one for one in wanted if _unit(one.column) in _TIME_UNITS]
+    price = "purchase_usd" if space.existing_gpus else "capex_usd"
     marks = {
-        "cheapest": money[0] if money else Extreme("purchase_usd", "minimize"),
+        "cheapest": money[0] if money else Extreme(price, "minimize"),
         "fastest": speed[0] if speed else Extreme(*_SPEED[space.workload.kind]),
     }
     others = [one for one in wanted if one not in marks.values()]

@@ -188,7 +188,8 @@ def further_columns(space: Space) -> list[str]:
     names = ["purchase_usd"] if space.existing_gpus else []
     if space.workload.kind == "serving":
         names += ["output_tokens_per_s", *LATENCIES]
-    return [name for name in names if name not in space.objectives]
+    names += [one.column for one in extremes(space).values()]  # so that every mark can be checked
+    return [name for name in dict.fromkeys(names) if name not in space.objectives]
 
 
 def utilization(space: Space) -> float:

@@ -5,6 +5,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from jinja2.utils import htmlsafe_json_dumps
 
 from explorer.analysis.subject import cost_sign
 from explorer.analysis.worth import KnobWorth, Point, ValueWorth, Worth
@@ -24,7 +25,7 @@ class Value(NamedTuple):
     name: str
     color: str | None
     on_front: int
-    gaps: list[float]  # on each objective; empty where no design with this value is feasible
+    gaps: list[float | None]  # on each objective; empty where no design with this value is feasible
     unsold: str  # the maturity of its designs, where none of them ships
 
 
@@ -64,15 +65,13 @@ def _card(space: Space, knob: KnobWorth, *, charted: bool) -> Card:
     if len(values) > MOST_VALUES:
         values = sorted(values, key=lambda value: _gap(space, value))[:MOST_VALUES]
     charted &= len(space.objectives) > 1 and len(values) <= len(PALETTE) and _stake(space, knob) >= VISIBLE
-    equal = all(None not in value["worse_by"].values() for value in values if value["front"])
+    equal = all(set(value["worse_by"].values()) != {None} for value in values if value["front"])
     rows = [
         Value(
             name=shown(knob["knob"], value["value"]),
             color=PALETTE[place] if charted else None,
             on_front=value["on_front"],
-            gaps=[
-                gap for gap in (value["worse_by"] if equal else value["nearest"]).values() if gap is not None
-            ],
+            gaps=[*(value["worse_by"] if equal else value["nearest"]).values()] if value["front"] else [],
             unsold=_unsold(value),
         )
         for place, value in enumerate(values)
@@ -89,6 +88,11 @@ def _unsold(value: ValueWorth) -> str:
     return maturities[0] if maturities and "shipping" not in maturities else ""
 
 
+def _brief(description: str) -> str:
+    """Shorter where a user's names would swell the page as they are escaped."""
+    return clipped(description, 140 if len(htmlsafe_json_dumps(description)) < 200 else 20)
+
+
 def _flattened(space: Space, front: Sequence[Point], pair: tuple[str, str]) -> list[Point]:
     """The part of a front that is still one on these two objectives alone."""
     costs = np.array([[cost_sign(space, name) * point["values"][name] for name in pair] for point in front])
@@ -98,7 +102,7 @@ def _flattened(space: Space, front: Sequence[Point], pair: tuple[str, str]) -> l
 def _chart(space: Space, values: dict[str, ValueWorth]) -> Spec:
     x, y = list(space.objectives)[:2]
     points = [
-        {"value": name, "about": clipped(point["description"], 140), "maturity": point["maturity"]}
+        {"value": name, "about": _brief(point["description"]), "maturity": point["maturity"]}
         | {axis: rounded(point["values"][column]) for axis, column in (("x", x), ("y", y))}
         | {f"t{axis}": fmt.value(column, point["values"][column]) for axis, column in (("x", x), ("y", y))}
         for name, value in values.items()

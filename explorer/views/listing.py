@@ -57,7 +57,7 @@ def _details(row: Row, space: Space, further: Sequence[str]) -> Iterator[str]:
     tags = [*answer.tags(row), *([row["standing"]] if "standing" in row else [])]
     yield (f"[{', '.join(tags)}] " if tags else "") + row["description"]
     figures = ", ".join(
-        f"{answer.lower_title(name)} {fmt.value(name, row[name], with_unit=True)}"
+        answer.lower_title(name) + " " + fmt.value(name, row[name], with_unit=fmt.label(name).endswith(")"))
         for name in further
         if row.get(name) is not None
     )
@@ -90,7 +90,14 @@ def _column(name: str, rows: Sequence[Row], *, stacked: bool) -> list[Cell]:
         [value.rjust(size), *filter(None, [spread])] if stacked else [f"{value:>{size}} {spread}".rstrip()]
         for value, spread in zip(values, ranges, strict=True)
     ]
-    return [textwrap.wrap(fmt.heading(name), max(_cells_width(cells), 6), break_long_words=False), *cells]
+    return [
+        textwrap.wrap(
+            fmt.heading(name),
+            max(_cells_width(cells), len(fmt.heading(name)) // 2 + 1, 6),
+            break_long_words=False,
+        ),
+        *cells,
+    ]
 
 
 def _cells_width(cells: Sequence[Cell]) -> int:

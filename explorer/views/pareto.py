@@ -14,9 +14,8 @@ from explorer.space.space import Space
 from explorer.views import answer
 from explorer.views import format as fmt
 from explorer.views.axes import CONFIG, INK, LIMIT, OTHER, SOFT_INK, Axis, Spec, axis_for, clipped
-from explorer.views.points import Points, ends, points_of
+from explorer.views.points import MOST_LABELS, Points, ends, points_of
 
-MOST_LABELS = 24
 SHAPES = {"shipping": "circle", "announced": "triangle-up", "hypothetical": "diamond"}
 
 _LETTER_PX = 6.6
@@ -44,7 +43,7 @@ def pareto_spec(
     points = points_of(run, x, y, color)
     size = (880, 500) if len(points.pairs) == 1 else (420, 420)
     frames = [Frame(_axis(run, points, x), _axis(run, points, y), *size) for x, y in points.pairs]
-    panels = [_panel(run.space, points, frame, place) for place, frame in enumerate(frames)]
+    panels = [_panel(run.space, points, frame, place) for place, frame in enumerate(frames) if points.drawn]
     rows: list[Spec] = [
         {"hconcat": panels[start : start + 2], "spacing": 28} for start in range(0, len(panels), 2)
     ]
@@ -87,6 +86,8 @@ def _axis(run: Run, points: Points, column: str) -> Axis:
 
 def _reading(run: Run, points: Points, frames: Sequence[Frame]) -> Iterator[str]:
     others = [point for point in points.drawn if point["role"] == "other"]
+    if not points.drawn:
+        yield "No design has figures to draw."
     if not run.front.is_empty():
         line = (
             ", joined by the grey steps" if _is_trade_off(run.space, frames[0]) and len(run.front) > 1 else ""
@@ -99,7 +100,7 @@ def _reading(run: Run, points: Points, frames: Sequence[Frame]) -> Iterator[str]
         yield "A front design that looks beaten here wins on another objective."
     if points.listed:
         yield "Bars span P10 to P90."
-    if others:
+    if len(others) > sum(_is_dominated(run, row) or not row["feasible"] for row in points.listed):
         some = f"{len(others):,} of the " if len(others) < points.others else "the "
         kind = "designs that break a limit" if run.front.is_empty() else "dominated designs"
         axes = {points.columns.index(axis.column): axis for frame in frames for axis in frame[:2]}
@@ -109,6 +110,10 @@ def _reading(run: Run, points: Points, frames: Sequence[Frame]) -> Iterator[str]
         )
     if {split_quantile(name)[0] for name in points.columns} & set(answer.LATENCIES):
         yield "Latencies are means at steady load."
+
+
+def _is_dominated(run: Run, row: Row) -> bool:
+    return row["feasible"] and not row["only_today"] and row["design_id"] not in run.front["design_id"]
 
 
 def _is_trade_off(space: Space, frame: Frame) -> bool:
@@ -138,7 +143,7 @@ def _panel(space: Space, points: Points, frame: Frame, place: int) -> Spec:
 
 def _dots(points: Points, role: str, xy: Spec) -> Spec:
     """The points of one role, or those that are "listed", which go on top."""
-    faint = (36, 0.45) if points.others < 60 else (20, 0.3) if points.others < 1500 else (16, 0.18)
+    faint = (36, 0.45) if points.others < 60 else (20, 0.3) if points.others < 1500 else (16, 0.24)
     marks: dict[str, Spec] = {
         "other": {"size": faint[0], "opacity": faint[1]},
         "today": {"size": 42, "opacity": 1, "stroke": "white", "strokeWidth": 0.8},
@@ -170,7 +175,11 @@ def _dots(points: Points, role: str, xy: Spec) -> Spec:
 
 def _bars(points: Points, at_x: int, at_y: int, xy: Spec, hover: str) -> Iterator[Spec]:
     """For the short list, the marked designs of today's, and the design under the pointer."""
-    ids = [row["design_id"][: answer.ID_LENGTH] for row in points.listed if row.get("marks_today") != []]
+    ids = [
+        row["design_id"][: answer.ID_LENGTH]
+        for row in points.listed
+        if row["marks_today"] or not row["only_today"]
+    ]
     kept = {"or": [{"field": "id", "oneOf": ids[:MOST_LABELS]}, {"param": hover, "empty": False}]}
     source = {"data": {"name": "designs"}, "transform": [{"filter": kept}]}
     mark = {"type": "rule", "opacity": 0.6, "strokeWidth": 1.8, "clip": True, "aria": False}
@@ -211,8 +220,8 @@ def _labels(points: Points, frame: Frame, xy: Spec) -> Iterator[Spec]:
     solid = [{frame.x.column: p[x], frame.y.column: p[y]} for p in points.drawn if p["role"] != "other"]
     taken = [(*frame.pixel(row), 6.0, 6.0) for row in [*solid[:: len(solid) // 200 + 1], *points.listed]]
     labels = []
-    for row in sorted(points.listed[:MOST_LABELS], key=lambda row: not row.get("marks")):
-        words = ", ".join(mark for mark in row.get("marks", ()) if " " not in mark)
+    for row in sorted(points.listed[:MOST_LABELS], key=lambda row: not row["marks"]):
+        words = ", ".join(mark for mark in row["marks"] if " " not in mark)
         text = f"{row['number']} {words}".strip()
         half = len(text) * _LETTER_PX / 2 + 2
         dx, dy = _clearest(frame, frame.pixel(row), half, taken)
@@ -254,12 +263,18 @@ def _key(run: Run, listed: Sequence[Row]) -> list[Spec]:
     """The numbered designs, each in a line."""
     lines: list[tuple[int | str, str, str]] = []
     for before, row in pairwise([{}, *listed]):
-        if "marks_today" in row and "marks_today" not in before:
+        if row["only_today"] and not before.get("only_today"):
             lines.append(("", "", "Also on the short list of what can be bought today:"))
         figures = ", ".join(
             fmt.value(name, row[name], with_unit=True) for name in list(run.space.objectives)[:4]
         )
-        tags = ", ".join([*answer.tags(row), *([] if row["feasible"] else ["infeasible"])])
+        tags = ", ".join(
+            [
+                *answer.tags(row),
+                *["dominated"] * _is_dominated(run, row),
+                *["infeasible"] * (not row["feasible"]),
+            ]
+        )
         text = f"{figures}:  " + (f"[{tags}] " if tags else "") + row["description"]
         lines.append((row["number"], row["design_id"][: answer.ID_LENGTH], clipped(text, _KEY_LETTERS)))
     cells = [

@@ -1,11 +1,11 @@
 """What a Pareto plot shows, worked out before it is drawn."""
 
-import json
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import polars as pl
+from jinja2.utils import htmlsafe_json_dumps
 
 from explorer.analysis.describe import describe, value_name
 from explorer.analysis.shortlist import Row, extremes
@@ -21,8 +21,9 @@ from explorer.views.axes import OTHER, PALETTE, Spec, clipped
 
 MOST_DOMINATED = 3_000
 MOST_ON_FRONT = 1_500
-MOST_BYTES = 2_000_000  # of hover text and figures, which a page holds
+MOST_BYTES = 1_600_000  # of hover text and figures, which a page holds
 MOST_PANELS = 4
+MOST_LABELS = 24
 
 Point = dict[str, Any]
 
@@ -40,12 +41,18 @@ class Points(NamedTuple):
 
 def numbered(found: answer.Answer) -> list[Row]:
     """Each design that a table names, once, with the number that it has in every table and picture."""
+    today = {row["design_id"]: row["marks"] for row in found.today or []}
     rows: dict[str, Row] = {}
     for row in found.rows:
-        if "design_id" in row and row["design_id"] not in rows:
-            today = len(rows) >= len(found.short) and "marks" in row  # marks among today's designs alone
-            marks = {"marks": [], "marks_today": row["marks"]} if today else {}
-            rows[row["design_id"]] = row | marks | {"number": len(rows) + 1}
+        if (design := row.get("design_id")) and design not in rows:
+            only_today = design in today and len(rows) >= len(found.short)
+            marks = [] if only_today else row.get("marks", [])
+            rows[design] = row | {
+                "number": len(rows) + 1,
+                "only_today": only_today,
+                "marks": marks,
+                "marks_today": [mark for mark in today.get(design, ()) if mark not in marks],
+            }
     return list(rows.values())
 
 
@@ -146,8 +153,8 @@ def ends(row: Row, column: str) -> list[float | None]:
 
 def _within_size(points: list[Point], listed: Sequence[Row]) -> list[Point]:
     """Fewer points where long names or many objectives would make a page too large."""
-    named = {row["design_id"][: answer.ID_LENGTH] for row in listed}
-    step = len(json.dumps(points)) // MOST_BYTES + 1
+    named = {row["design_id"][: answer.ID_LENGTH] for row in listed[:MOST_LABELS]}
+    step = len(htmlsafe_json_dumps(points)) // MOST_BYTES + 1
     return [point for place, point in enumerate(points) if place % step == 0 or point["id"] in named]
 
 

@@ -26,11 +26,11 @@ from explorer.views.knob_cards import knob_cards
 from explorer.views.network import Drawing, network_drawing
 from explorer.views.pareto import pareto_spec
 from explorer.views.pictures import checked_path, page
-from explorer.views.points import numbered
+from explorer.views.points import MOST_LABELS, numbered
 
 WORTH_EFFORT = 500  # less than `explorer worth` spends, since every sweep pays for it
 MOST_SUBJECTS = 3
-MOST_OPTIONS = 200
+MOST_OPTIONS = 150
 MOST_CHOICES = 30
 
 _NETWORK_PARTS = ("scale_out", "nic", "switch", "optics", "nic_optics", "pluggable", "copper")
@@ -70,7 +70,7 @@ def write_report(run: Run, out: Path) -> Path:
         worth=worths,
         cards=cards,
         choices=dict(_choices(space)),
-        entries=_entries(space, listed[:24]),
+        entries=_entries(space, listed[:MOST_LABELS]),
         version=__version__,
         **_HELPERS,
     )

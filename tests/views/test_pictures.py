@@ -35,6 +35,20 @@ def test_the_specification_is_valid_vega_lite(future_run):
     assert len(spec["vconcat"][0]["hconcat"]) == 2  # a panel for each objective after the first
 
 
+def test_the_key_tells_todays_designs_from_runners_up(future_run, swept):
+    def key(run):
+        return " ".join(cell["text"] for cell in explorer.plot(run).spec["vconcat"][1]["data"]["values"])
+
+    assert "fastest today" in key(future_run) and "dominated" not in key(future_run)
+    thin = key(
+        swept(
+            cluster={"accelerator": ["h100-sxm", "h800-sxm", "h20"], "gpus": 16},
+            objectives={"minimize": ["days_to_train", "step_time_s"]},
+        )
+    )
+    assert "[dominated]" in thin and "today" not in thin
+
+
 def test_any_columns_can_be_plotted(plain_run):
     spec = explorer.plot(plain_run, x="gpus", y="mfu", color="power_kw").spec
     encoding = spec["vconcat"][0]["hconcat"][0]["layer"][0]["encoding"]

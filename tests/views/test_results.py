@@ -121,7 +121,9 @@ def test_bad_input_exits_2(command, plain_run, tmp_path, monkeypatch, arguments,
 def test_an_unfinished_run_is_shown_as_such(serving_run, tmp_path, capsys):
     folder = shutil.copytree(serving_run.path, tmp_path / "run")
     (folder / "front.parquet").unlink()
-    meta = {key: value for key, value in serving_run.meta.items() if key not in ("designs", "timing", "parts")}
+    meta = {
+        key: value for key, value in serving_run.meta.items() if key not in ("designs", "timing", "parts")
+    }
     (folder / "run.json").write_text(json.dumps(meta | {"status": "unfinished"}))
     with pytest.warns(UnfinishedRunWarning):
         run = explorer.open_run(folder)
