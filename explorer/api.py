@@ -122,15 +122,19 @@ def validate(
 ) -> "Validation":
     """Predict a table of measurements, or else the headline runs. The options are `explorer validate`'s."""
     from explorer.validation.files import check_outputs, write_text
+    from explorer.validation.headline import headline_validation
     from explorer.validation.measurements import catalog_with, read_measurements
     from explorer.validation.report import validation_of
-    from explorer.views.accuracy import save_accuracy_chart
+    from explorer.views.accuracy import save_accuracy_chart, validation_csv
 
     catalog = catalog_with(include)
     check_outputs([out, plot], inputs=[table, models])
-    result = validation_of(read_measurements(table, models, catalog))
+    if table is None:
+        result = headline_validation(catalog)
+    else:
+        result = validation_of(read_measurements(table, models, catalog))
     if out is not None:
-        write_text(out, result.to_csv())
+        write_text(out, validation_csv(result.rows))
     if plot is not None:
         save_accuracy_chart(result.points, Path(plot).expanduser())
     return result

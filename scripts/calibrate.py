@@ -29,11 +29,12 @@ def main() -> None:
     catalog = load_catalog()
     for kind in (kind for kind in TABLES if kind in (options.only or TABLES)):
         data = read_measurements(options.data / TABLES[kind], options.data / "models.csv", catalog)
-        catalog, values, left_out = refit(data, options.folds)
+        found = refit(data, options.folds)
+        catalog, left_out = found.catalog, found.left_out
         print(f"Cross-validated {validation_text(left_out.summary)}\n", flush=True)
         if not options.dry_run:
             source = f"{len(data.cases)} published {kind} measurements, listed in docs/accuracy.md"
-            write_figures(DATA, catalog, list(values), source.replace("collectives", "collective"))
+            write_figures(DATA, found, source.replace("collectives", "collective"))
         if options.plots:
             save_accuracy_chart(left_out.points, options.plots / f"accuracy-{kind}.png")
 

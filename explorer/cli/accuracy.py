@@ -20,9 +20,7 @@ IncludeOption = Annotated[
 def validate(
     table: Annotated[
         Path | None,
-        typer.Argument(
-            metavar="[TABLE]", help="Measurements (CSV); by default, the published headline runs."
-        ),
+        typer.Argument(metavar="[TABLE]", help="Measurements (CSV); by default, published headline figures."),
     ] = None,
     models: ModelsOption = None,
     out: Annotated[

@@ -17,6 +17,7 @@ class Accelerator(NamedTuple):
     matmul_efficiency: Array
     narrow_matmul_efficiency: Array
     sustained_share: Array
+    narrow_sustained_ratio: Array
     streaming_share: Array
     softmax_op_s: Array
     hbm_bytes: Array
@@ -242,6 +243,7 @@ class Library(NamedTuple):
     chunking: Array
     proxy_s: Array
     most_rails: Array
+    fan_in_slowdown: Array
     tree_efficiency: Array
     all_to_all_efficiency: Array
 

@@ -29,7 +29,9 @@ class Calibration:
 def _from_catalog(catalog: Catalog, constants: list[Constant]) -> list[Constant]:
     """Each place on its own, around its present value: an included file may have parted them."""
     return [
-        Constant(((kind, name, key),), value, one.spread, min(one.low, value), max(one.high, value))
+        Constant(
+            ((kind, name, key),), value, one.settled * one.spread, min(one.low, value), max(one.high, value)
+        )
         for one in constants
         for kind, name, key in one.places
         for value in [catalog.entry(kind, name)[key]]

@@ -18,6 +18,7 @@ class _Belief(NamedTuple):
     low: float
     high: float
     higher_is_faster: bool = False
+    kinship: float = 2.0  # any two profiles stray from their priors within this many spreads of each other
 
 
 PROFILES = (
@@ -33,12 +34,10 @@ _SUCCESSORS = (
     ("pytorch-2023", "pytorch-2025"),
 )
 _ORDER_SLACK = 0.1  # of a constant's spread
-_KINSHIP = 2.0  # any two profiles stray from their priors within this many spreads of each other
 
 # fmt: off
 _SOFTWARE = {
-    "gemm_efficiency":      _Belief((0.95, 0.95, 0.95, 0.96, 0.9, 0.95, 0.95), 0.08, 0.2, 1, True),
-    "narrow_efficiency":    _Belief((1,), 0.06, 0.7, 1.15),
+    "gemm_efficiency":      _Belief((0.95, 0.95, 0.96, 0.97, 0.92, 0.95, 0.95), 0.08, 0.2, 1, True, 0.7),
     "gemm_traffic":         _Belief((0.3,), 0.2, 0, 1),
     "gemm_tail":            _Belief((1e6,), 6e5, 0, 4e6),
     "weight_traffic":       _Belief((1, 0.6, 0.6, 0.6, 1.2, 1, 0.8), 0.5, 0.2, 4),
@@ -46,7 +45,7 @@ _SOFTWARE = {
     "cast_bytes":           _Belief((7, 5, 4, 4, 7, 8, 7), 3, 1, 20),
     "attention_efficiency": _Belief((0.75, 0.8, 0.85, 0.9, 0.8, 0.6, 0.7), 0.12, 0.2, 1, True),
     "softmax_ops":          _Belief((0.5,), 0.3, 0, 2),
-    "attention_vector_ops": _Belief((0.01, 0.001, 0.001, 0.001, 0.002, 0.01, 0.004), 0.005, 0, 0.05),
+    "attention_vector_ops": _Belief((0.01, 0.001, 0.001, 0.001, 0.002, 0.015, 0.005), 0.007, 0, 0.05),
     "score_bytes":          _Belief((10,), 4, 4, 30),
     "elementwise_passes":   _Belief((45, 28, 26, 24, 40, 50, 30), 14, 12, 150),
     "activation_passes":    _Belief((1.2, 1, 1, 1, 1.3, 1.3, 1.1), 0.4, 0.5, 4),
@@ -54,7 +53,7 @@ _SOFTWARE = {
     "expert_efficiency":    _Belief((0.7, 0.8, 0.82, 0.85, 0.75, 0.7, 0.8), 0.1, 0.3, 1, True),
     "expert_padding":       _Belief((64,), 40, 16, 256),
     "routing_passes":       _Belief((20, 16, 12, 10, 16, 20, 12), 8, 4, 60),
-    "routing_spread":       _Belief((0.08,), 0.05, 0, 0.5),
+    "routing_spread":       _Belief((0.08,), 0.05, 0.02, 0.5),
     "dispatch_efficiency":  _Belief((0.7, 0.7, 0.75, 0.8, 0.7, 0.7, 0.75), 0.18, 0.15, 1, True),
     "dispatch_merging":     _Belief((0, 0, 0.8, 0.9, 0, 0, 0.8), 0.15, 0, 1, True),
     "layer_launch_ms":      _Belief((3, 1.8, 1.5, 1.2, 2.5, 2.5, 1.5), 1.2, 0.3, 12),
@@ -76,15 +75,19 @@ _SOFTWARE = {
 
 # Accelerators in one tuple share the constant. Those that are not listed keep an estimate.
 _ACCELERATOR = {
-    "sustained_share": (_Belief((0.87,), 0.04, 0.5, 1), (
+    "sustained_share": (_Belief((0.87,), 0.08, 0.5, 1), (
         ("a100-sxm-40gb", "a100-sxm-80gb"), ("h100-sxm", "h800-sxm", "h200-sxm"), ("b200",), ("b300",),
         ("gb200",), ("gb300",), ("mi300x", "mi325x", "mi355x"),
+    )),
+    "narrow_sustained_ratio": (_Belief((1,), 0.06, 0.7, 1.15), (
+        ("h100-sxm", "h800-sxm", "h200-sxm"), ("b200", "b300", "gb200", "gb300"), ("mi300x", "mi325x", "mi355x"),
     )),
     "streaming_share": (_Belief((0.75,), 0.08, 0.3, 0.92), (
         ("a100-sxm-40gb", "a100-sxm-80gb"), ("h100-sxm", "h800-sxm", "h200-sxm"),
         ("b200", "b300", "gb200", "gb300"), ("mi300x", "mi325x", "mi355x"),
     )),
 }
+_SETTLED = 0.2
 # One design at a higher power limit.
 _MORE_POWER = (("b200", "b300"), ("b200", "gb200"), ("b300", "gb300"), ("gb200", "gb300"))
 
@@ -95,6 +98,7 @@ _LIBRARY = {
     "chunking":              _Belief((1,), 0.5, 0, 4),
     "proxy_us":              _Belief((2,), 0.7, 0, 100),
     "most_rails":            _Belief((10,), 4, 8, 64),
+    "fan_in_slowdown":       _Belief((0.05,), 0.05, 0, 0.3),
     "tree_efficiency":       _Belief((0.85,), 0.1, 0.3, 1),
     "all_to_all_efficiency": _Belief((0.9,), 0.1, 0.2, 1),
 }
@@ -121,11 +125,26 @@ def _software(catalog: Catalog, key: str, belief: _Belief) -> tuple[list[Constan
     if len(belief.priors) == 1:
         return [_constant(list(places.values()), belief.priors[0], belief), *own], []
     constants = [_constant([places[n]], p, belief) for n, p in zip(PROFILES, belief.priors, strict=True)]
-    ties = [Tie(a, b, _KINSHIP * belief.spread) for a, b in combinations(places.values(), 2)]
+    ties = [Tie(a, b, belief.kinship * belief.spread) for a, b in combinations(places.values(), 2)]
     for pair in _SUCCESSORS:
         lower, higher = pair if belief.higher_is_faster else pair[::-1]
         ties.append(Tie(places[lower], places[higher], _ORDER_SLACK * belief.spread, ordered=True))
     return constants + own, ties
+
+
+def _accelerators(
+    catalog: Catalog, key: str, belief: _Belief, families: tuple[tuple[str, ...], ...]
+) -> list[Constant]:
+    """A user's runs on a measured part mostly move the software; on any other, they are all that is known."""
+    listed = {name for family in families for name in family}
+    others = {name: entry for name, entry in catalog.entries("accelerator").items() if name not in listed}
+    measured = [
+        _constant([("accelerator", name, key) for name in family], belief.priors[0], belief)
+        for family in families
+    ]
+    return [one._replace(settled=_SETTLED) for one in measured] + [
+        _constant([("accelerator", name, key)], entry[key], belief) for name, entry in others.items()
+    ]
 
 
 def training_constants(catalog: Catalog) -> tuple[list[Constant], list[Tie]]:
@@ -135,10 +154,7 @@ def training_constants(catalog: Catalog) -> tuple[list[Constant], list[Tie]]:
         constants += some_constants
         ties += some_ties
     for key, (belief, families) in _ACCELERATOR.items():
-        for family in families:
-            constants.append(
-                _constant([("accelerator", name, key) for name in family], belief.priors[0], belief)
-            )
+        constants += _accelerators(catalog, key, belief, families)
     for pair in _MORE_POWER:
         lower, higher = (("accelerator", name, "sustained_share") for name in pair)
         ties.append(Tie(lower, higher, 0.003, ordered=True))

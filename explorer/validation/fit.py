@@ -1,7 +1,7 @@
 """The one fitting routine: bounded constants, pulled towards priors, under a robust loss on log error."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,22 @@ from explorer.validation.measurements import Measurements, predict, predictions
 STEP = 1e-4  # of a finite difference, in prior standard deviations
 TOLERANCE = 3e-5
 MOST_EVALUATIONS = 60
-# Rows of one source share its errors, so n of them count as this power of n.
-SOURCE_POWER = 0.7
+# Rows of one source share its errors, so each weighs (PLAIN_SOURCE_ROWS / rows) ** SOURCE_DISCOUNT.
+PLAIN_SOURCE_ROWS = 40
+SOURCE_DISCOUNT = 0.3
+# Errors are taken to follow Student's t: some runs are slow for reasons that no table records.
+DEGREES_OF_FREEDOM = 2.0
+FAR_NOISES = 3.0  # a start whose median error is larger would look like nothing but outliers
+
+Loss = Callable[[Array], Array]  # from an error, in noises, to a signed root of its cost
+
+
+def _heavy_tailed(error: Array) -> Array:
+    return np.sign(error) * np.sqrt((DEGREES_OF_FREEDOM + 1) * np.log1p(error**2 / DEGREES_OF_FREEDOM))
+
+
+def _convex(error: Array) -> Array:
+    return 2 * error / np.sqrt(1 + np.sqrt(1 + 4 * error**2))
 
 
 class _Trials(Figures):
@@ -53,27 +67,27 @@ class _Problem:
         index = {place: at for at, one in enumerate(constants) for place in one.places}
         self._ties = [(index[t.first], index[t.second], t) for t in ties if {t.first, t.second} <= set(index)]
         rows = Counter(data.sources)
-        self._weight = np.array([[rows[source] ** (SOURCE_POWER - 1)] for source in data.sources])
+        self._weight = (
+            np.array([[PLAIN_SOURCE_ROWS / rows[name]] for name in data.sources]) ** SOURCE_DISCOUNT
+        )
         self._noise = np.array([[case.noise] for case in data.cases])
 
     def values(self, unknowns: Array) -> Array:
         return self.prior[:, None] + self.spread[:, None] * unknowns
 
-    def misfits(self, unknowns: Array) -> Array:
-        """A column for each column of unknowns. Their squares grow only linearly beyond a row's noise."""
-        data, values = self._data, self.values(unknowns)
-        trials = {
-            p: row[None, :] for one, row in zip(self._constants, values, strict=True) for p in one.places
-        }
-        predicted = predict(data.kind, _Trials(self._base, trials), data.cases, unknowns.shape[1])
-        parts = []
-        for measure in (measure for measure in data.kind.measures if measure.fitted):
-            ratio = np.maximum(predicted[measure.predicted] / data.measured[measure.column][:, None], 1e-300)
-            error = np.nan_to_num(np.log(ratio)) / self._noise
-            parts.append(2 * error * np.sqrt(self._weight / (1 + np.sqrt(1 + 4 * error**2))))
-        return np.vstack(parts)
+    def errors(self, unknowns: Array) -> Array:
+        """Log errors in noises, by measure, case and column of unknowns. NaN where nothing was measured."""
+        data, rows = self._data, zip(self._constants, self.values(unknowns), strict=True)
+        trials = _Trials(self._base, {place: row[None, :] for one, row in rows for place in one.places})
+        predicted = predict(data.kind, trials, data.cases, unknowns.shape[1])
+        ratios = [
+            predicted[measure.predicted] / data.measured[measure.column][:, None]
+            for measure in data.kind.measures
+            if measure.fitted
+        ]
+        return np.log(np.clip(ratios, 1e-300, 1e300)) / self._noise
 
-    def residuals(self, unknowns: Array) -> Array:
+    def _residuals(self, unknowns: Array, loss: Loss) -> Array:
         values = self.values(unknowns)
         moved = values - self.prior[:, None]
         pulls = [
@@ -82,7 +96,8 @@ class _Problem:
             else (moved[a] - moved[b]) / tie.spread
             for a, b, tie in self._ties
         ]
-        return np.vstack([self.misfits(unknowns), unknowns, *pulls])
+        misfits = loss(np.nan_to_num(self.errors(unknowns))) * np.sqrt(self._weight)
+        return np.vstack([*misfits, unknowns, *pulls])
 
     def nudged(self, unknowns: Array) -> tuple[Array, Array]:
         """The point, and beside it a step in each unknown, away from its nearer bound; and the steps."""
@@ -90,38 +105,44 @@ class _Problem:
         steps = np.where(upper_half, -STEP, STEP)
         return np.column_stack([unknowns, unknowns[:, None] + np.diag(steps)]), steps
 
-    def jacobian(self, unknowns: Array) -> Array:
+    def _jacobian(self, unknowns: Array, loss: Loss) -> Array:
         points, steps = self.nudged(unknowns)
-        residuals = self.residuals(points)
+        residuals = self._residuals(points, loss)
         return (residuals[:, 1:] - residuals[:, :1]) / steps
+
+    def minimum(self, start: Array, loss: Loss) -> Array:
+        low, high = ((bound - self.prior) / self.spread for bound in (self.low, self.high))
+        # The method keeps strictly inside the bounds, and crawls if it starts on one.
+        margin = np.minimum((high - low) / 4, 0.1)
+        return least_squares(
+            lambda unknowns: self._residuals(unknowns[:, None], loss)[:, 0],
+            np.clip(start, low + margin, high - margin),
+            lambda unknowns: self._jacobian(unknowns, loss),
+            bounds=(low, high),
+            ftol=TOLERANCE,
+            max_nfev=MOST_EVALUATIONS,
+        ).x
 
 
 def responsive(data: Measurements, constants: Sequence[Constant]) -> list[Constant]:
     """The constants that move the prediction of some measured row."""
     problem = _Problem(data, constants, [])
-    misfits = problem.misfits(problem.nudged(np.zeros(len(constants)))[0])
-    moves = abs(misfits[:, 1:] - misfits[:, :1]).max(axis=0) > 1e-3 * STEP
+    errors = np.nan_to_num(problem.errors(problem.nudged(np.zeros(len(constants)))[0]))
+    moves = abs(errors[..., 1:] - errors[..., :1]).max(axis=(0, 1)) > 1e-3 * STEP
     return [one for one, moved in zip(constants, moves, strict=True) if moved]
 
 
 def fit(data: Measurements, constants: Sequence[Constant], ties: Sequence[Tie]) -> dict[Place, float]:
     """The most probable value for each place, to four digits."""
     problem = _Problem(data, constants, ties)
-    low, high = ((bound - problem.prior) / problem.spread for bound in (problem.low, problem.high))
-    # The method keeps strictly inside the bounds, and crawls if it starts on one.
-    margin = np.minimum((high - low) / 4, 0.1)
-    found = least_squares(
-        lambda unknowns: problem.residuals(unknowns[:, None])[:, 0],
-        np.clip(0.01, low + margin, high - margin),
-        problem.jacobian,
-        bounds=(low, high),
-        ftol=TOLERANCE,
-        max_nfev=MOST_EVALUATIONS,
-    )
-    values = problem.values(found.x[:, None])[:, 0].round(6).clip(problem.low, problem.high)
-    return {
-        p: float(f"{value:.4g}") for one, value in zip(constants, values, strict=True) for p in one.places
-    }
+    found = np.full(len(constants), 0.01)  # the first step is as long as the start, so that is not zero
+    errors = abs(problem.errors(found[:, None]))
+    if np.sum(errors > FAR_NOISES) > np.sum(errors <= FAR_NOISES):
+        found = problem.minimum(found, _convex)
+    found = problem.minimum(found, _heavy_tailed)
+    values = problem.values(found[:, None])[:, 0].round(6).clip(problem.low, problem.high)
+    rounded = zip(constants, (float(f"{value:.4g}") for value in values), strict=True)
+    return {place: value for one, value in rounded for place in one.places}
 
 
 def refitted(figure: Figure, value: float, most: float) -> Figure:

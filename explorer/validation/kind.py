@@ -39,6 +39,7 @@ class Constant(NamedTuple):
     spread: float  # the standard deviation of that belief
     low: float
     high: float
+    settled: float = 1.0  # the share of `spread` that a user's fit keeps, given the published runs
 
 
 class Tie(NamedTuple):

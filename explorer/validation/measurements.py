@@ -29,7 +29,7 @@ KINDS = (TRAINING, COLLECTIVES, SERVING)
 
 
 DRAWS = 256
-CHUNK_CELLS = 32_768
+CHUNK_CELLS = 131_072
 _NOTES = ("id", "source", "source_key", "note", "assumed", "year", "problem")
 _MOST_WARNINGS = 5
 

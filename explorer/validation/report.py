@@ -1,18 +1,13 @@
 """Predictions beside measurements: the errors, in all and by breakdown, and the rows as a table."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from explorer.space.cells import readings
 from explorer.validation.kind import Measure, Outcome
 from explorer.validation.measurements import Measurements, predictions
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(frozen=True)
@@ -22,25 +17,6 @@ class Validation:
     summary: dict[str, Any]  # what `--json` prints
     rows: list[dict[str, Any]]  # the input's cells as written, the predictions, and `problem`
     points: list[dict[str, Any]]  # quantity, measured, predicted, and the labels of the breakdowns
-
-    def to_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(map(_cell, self.rows[0]))
-        writer.writerows(map(_cell, row.values()) for row in self.rows)
-        return text.getvalue()
-
-
-def _cell(value: Any) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, str):
-        return "" if value is None else f"{value:.10g}"
-    bare = value.strip()
-    return (
-        f"'{value}" if bare.startswith(_FORMULA_STARTS) and bare.strip("-") and not readings(bare) else value
-    )
 
 
 def outcomes_of(data: Measurements, predicted: Sequence[Mapping[str, Any]]) -> list[Outcome]:

@@ -11,7 +11,7 @@ import numpy as np
 from explorer.catalog.entries import Catalog
 from explorer.errors import ExplorerError
 from explorer.space.write import toml_value
-from explorer.validation.fit import cross_validate, fit, folds_of, with_values
+from explorer.validation.fit import cross_validate, fit, folds_of, responsive, with_values
 from explorer.validation.kind import Measure, Place
 from explorer.validation.measurements import Measurements, predictions
 from explorer.validation.report import Validation, validation_of
@@ -24,6 +24,7 @@ _SIZED = ("shared", "accelerator")
 class Refit(NamedTuple):
     catalog: Catalog
     values: dict[Place, float]
+    guessed: set[Place]  # which no row responds to, so that they only follow their kin
     left_out: Validation
 
 
@@ -66,24 +67,31 @@ def _sized_errors(
 
 def refit(data: Measurements, folds: int) -> Refit:
     """`folds` is the most fits that the cross-validation makes; each leaves out whole groups."""
-    constants, ties = data.kind.constants(data.catalog)
+    declared, ties = data.kind.constants(data.catalog)
+    informed = responsive(data, declared)
+    tied = {place for tie in ties for place in (tie.first, tie.second)}
+    constants = [one for one in declared if one in informed or tied.intersection(one.places)]
     values = fit(data, constants, ties)
+    guessed = {place for one in constants if one not in informed for place in one.places}
     left_out = cross_validate(data, constants, ties, folds_of([case.group for case in data.cases], folds))
     headline = data.kind.measures[0]
     if all(case.error for case in data.cases):
         values |= _sized_errors(data, with_values(data.catalog, values), left_out, headline)
         left_out = _with_intervals(data, with_values(data.catalog, values), left_out)
-    return Refit(with_values(data.catalog, values), values, validation_of(data, left_out))
+    return Refit(with_values(data.catalog, values), values, guessed, validation_of(data, left_out))
 
 
-def write_figures(folder: Path, catalog: Catalog, places: Sequence[Place], source: str) -> None:
+def write_figures(folder: Path, found: Refit, source: str) -> None:
     """Replaces each figure's line in the catalogue's files, and leaves all else as it is."""
-    for kind, name, key in places:
-        path, figure = folder / f"{kind}.toml", catalog.entry(kind, name).figures[key]
+    fitted = {"basis": "fitted", "source": source}
+    guessed = {"basis": "estimate", "note": "No measured run responds to it, so it follows the other entries"}
+    for kind, name, key in found.values:
+        path, figure = folder / f"{kind}.toml", found.catalog.entry(kind, name).figures[key]
+        origin = guessed if (kind, name, key) in found.guessed else fitted
         ends = {"low": figure.low, "high": figure.high} if figure.low < figure.high else {}
-        line = f"{key} = {toml_value({'value': figure.value, **ends, 'basis': 'fitted', 'source': source})}"
+        line = f"{key} = {toml_value({'value': figure.value, **ends, **origin})}"
         pattern = rf'(?m)^(\["?{re.escape(name)}"?\]\n(?:(?!\[).*\n)*?){key} = .*$'
-        text, found = re.subn(pattern, rf"\g<1>{line}", path.read_text(encoding="utf-8"))
-        if found != 1 or tomllib.loads(text)[name][key]["value"] != figure.value:
+        text, lines = re.subn(pattern, rf"\g<1>{line}", path.read_text(encoding="utf-8"))
+        if lines != 1 or tomllib.loads(text)[name][key]["value"] != figure.value:
             raise ExplorerError(f"{path}: [{name}] needs a line of its own for {key}")
         path.write_text(text, encoding="utf-8")

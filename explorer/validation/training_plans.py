@@ -31,9 +31,9 @@ def _implied(workload: Workload, design: Design, dp: int | None) -> Design:
         others = dp * (design["tp"] or 1) * (design["cp"] or 1) * (design["pp"] or 1)
         design[blank[0]] = max(design["gpus"] // others, 1)
     if design["pp"] == 1:
-        design["vpp"] = 1
+        design["vpp"] = 1  # without a pipeline it changes nothing
     if not workload.shape.experts:
-        design["ep"] = design["expert_tp"] = 1
+        design["ep"] = design["ep"] or 1
     return design
 
 
@@ -55,7 +55,8 @@ def _given_layout(workload: Workload, design: Design, dp: int | None) -> Plan:
     }
     if broken := [reason for reason, holds in limits.items() if not holds]:
         raise InputError("; ".join(broken))
-    usual = min(float(usual_expert_tp(shape, design["tp"], design["ep"])), ranks // design["ep"])
+    split = usual_expert_tp(shape, design["tp"], design["ep"], design["scale_up_domain"])
+    usual = min(float(split), ranks // design["ep"])
     values = design | {"dp": dp, "global_batch": workload.global_batch_max}
     values |= {"expert_tp": design["expert_tp"] or usual} | dict.fromkeys(_SAVINGS, 0)
     return Plan(*(np.array([values[knob]], float) for knob in Plan._fields))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from explorer.errors import InputError
+from explorer.views.format import csv_text, number
 
 if TYPE_CHECKING:
     import altair as alt
@@ -55,8 +56,24 @@ def _problem_lines(problems: Sequence[str]) -> Iterator[str]:
         yield f"  and {len(problems) - MOST_PROBLEMS:,} more; `explorer validate --out` gives each its reason"
 
 
+def validation_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    """A dash is written as the blank that it stands for: escaped as a formula, it could not be read again."""
+    cells = ([None if cell in ("-", "--") else cell for cell in row.values()] for row in rows)
+    return csv_text(list(rows[0]), cells)
+
+
+def _figure_lines(figures: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    width = max(len(one["what"]) for one in figures)
+    yield from ("", f"{'':{width}}  {'measured':>10}  {'predicted':>10}  {'error':>6}  source")
+    for one in figures:
+        times = (f"{number(one[name])} {one['unit']:2}".rjust(10) for name in ("measured", "predicted"))
+        yield "  ".join([one["what"].ljust(width), *times, f"{one['error']:>+6.1%}", one["source"]])
+
+
 def validation_text(summary: Mapping[str, Any]) -> str:
     lines = [f"{summary['kind']}: {summary['predicted']:,} of {summary['rows']:,} rows predicted"]
+    if "figures" in summary:
+        lines += _figure_lines(summary["figures"])
     for quantity, errors in summary["errors"].items():
         lines += ["", *_error_table(quantity, _breakdown_lines(errors))]
     if summary["errors"]:
@@ -134,12 +151,8 @@ def accuracy_chart(points: Sequence[Mapping[str, Any]]) -> "alt.TopLevelMixin":
 
 
 def save_accuracy_chart(points: Sequence[Mapping[str, Any]], path: Path) -> None:
-    form = path.suffix.lower().removeprefix(".")
-    if form not in ("png", "svg", "html"):
-        raise InputError(f"{path}: a picture's name must end in .png, .svg or .html")
+    from explorer.views.pictures import Plot
+
     if not points:
-        raise InputError(
-            f"{path}: no row has both a measurement and a prediction, so there is nothing to draw"
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    accuracy_chart(points).save(path, format=form, inline=form == "html")  # type: ignore[arg-type]
+        raise InputError(f"{path}: no row has a measurement and a prediction, so there is nothing to draw")
+    Plot("Predicted against measured", accuracy_chart(points).to_dict()).save(path)

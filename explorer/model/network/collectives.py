@@ -85,36 +85,39 @@ def _switch_latency_s(net: Network) -> Array:
 
 
 def _switch_wire_s(net: Network, ranks: Array, size_bytes: Array) -> Array:
-    return size_bytes * (1 + 1 / ranks) / net.up_reduce_bytes_s
+    """Each rank sends its buffer to be summed, and its share of the sum to be multicast."""
+    slowdown = 1 + net.library.fan_in_slowdown * np.log2(np.maximum(ranks / 8, 1))
+    return size_bytes * (1 + 1 / ranks) * slowdown / net.up_reduce_bytes_s
+
+
+def _tree_wire_s(net: Network, group: Group, size_bytes: Array, out_s: Array) -> Array:
+    """An all-reduce in each domain, overlapped with a tree across them, which sends a buffer up and down.
+
+    Two domains only swap their sums, and reducing switches also take each buffer once.
+    """
+    ring_s = 2 * (1 - 1 / group.local) * size_bytes / _up_bytes_s(net, group.local)
+    inner_s = np.minimum(ring_s, _switch_wire_s(net, group.local, size_bytes))
+    copies = np.where(net.out_reduces, 1, np.minimum(group.domains / 2, 2))
+    return np.maximum(inner_s, copies * out_s / net.library.tree_efficiency)
 
 
 def _across_s(net: Network, group: Group, size_bytes: Array, passes: float) -> Array:
-    """The faster of one ring over every rail, and a ring in each domain joined by a tree."""
-    ranks, local, domains = group.ranks, group.local, group.domains
-    up_s = size_bytes / _up_bytes_s(net, local)
-    rails = np.minimum(local, net.library.most_rails)
-    out_s = (domains > 1) * size_bytes / (rails * _out_bytes_s(net, group, everyone=False))
+    """The faster of one ring over every rail, and a tree."""
+    ranks, local, domains, library = group.ranks, group.local, group.domains, net.library
+    up_s = (local > 1) * size_bytes / _up_bytes_s(net, local)
+    out_s = size_bytes / (np.minimum(local, library.most_rails) * _out_bytes_s(net, group, everyone=False))
     out_step_s = _out_step_s(net, ranks)
-
-    ring_latency_s = net.library.launch_s + passes * (
-        (ranks - domains) * net.up_step_s + (domains - 1) * out_step_s
-    )
-    ring_s = _pipelined_s(
-        net, ring_latency_s, passes * (1 - 1 / ranks) * np.maximum((local > 1) * up_s, out_s)
-    )
-
-    tree_wire_s = passes * (1 - 1 / domains) * out_s / net.library.tree_efficiency
+    ring_wire_s = passes * (1 - 1 / ranks) * np.maximum(up_s, out_s)
+    ring_steps_s = (ranks - domains) * net.up_step_s + (domains - 1) * out_step_s
+    ring_s = _pipelined_s(net, library.launch_s + passes * ring_steps_s, ring_wire_s)
+    tree_latency_s = library.launch_s + passes * ((local - 1) * net.up_step_s + np.log2(domains) * out_step_s)
     if passes == 2:
-        inner_s = np.minimum(2 * (1 - 1 / local) * up_s, _switch_wire_s(net, local, size_bytes))
-        tree_wire_s = np.maximum(
-            inner_s, np.where(net.out_reduces, out_s / net.library.tree_efficiency, tree_wire_s)
+        return np.minimum(
+            ring_s, _pipelined_s(net, tree_latency_s, _tree_wire_s(net, group, size_bytes, out_s))
         )
-    tree_latency_s = net.library.launch_s + passes * (
-        (local - 1) * net.up_step_s + np.log2(domains) * out_step_s
-    )
-    best_s = np.minimum(ring_s, _pipelined_s(net, tree_latency_s, tree_wire_s))
     # A gather has a tree only where each domain holds one rank.
-    return best_s if passes == 2 else np.where(local > 1, ring_s, best_s)
+    tree_s = _pipelined_s(net, tree_latency_s, ring_wire_s / library.tree_efficiency)
+    return np.where(local > 1, ring_s, np.minimum(ring_s, tree_s))
 
 
 def _ring_or_tree_s(net: Network, group: Group, size_bytes: Array, passes: float) -> Array:
@@ -159,4 +162,4 @@ def send_s(net: Network, group: Group, size_bytes: Array) -> Array:
     out_bytes_s = _out_bytes_s(net, group, everyone=False) * net.library.all_to_all_efficiency
     bytes_s = np.where(across, out_bytes_s, _up_bytes_s(net, 2.0))
     latency_s = net.library.launch_s + np.where(across, _out_step_s(net, 1.0), net.up_step_s)
-    return (group.ranks > 1) * _pipelined_s(net, latency_s, size_bytes / bytes_s)
+    return (group.ranks > 1) * (latency_s + size_bytes / bytes_s)

@@ -43,7 +43,7 @@ class Rates(NamedTuple):
 
 def rates(settings: Settings, gpu: Accelerator, software: Software) -> Rates:
     wide = matmul_flop_s(gpu, 2.0) * gpu.sustained_share
-    narrow = matmul_flop_s(gpu, settings.element_bytes) * gpu.sustained_share * software.narrow_efficiency
+    narrow = matmul_flop_s(gpu, settings.element_bytes) * gpu.sustained_share * gpu.narrow_sustained_ratio
     return Rates(
         wide_flop_s=wide * software.gemm_efficiency,
         flop_s=np.where(settings.element_bytes < 2, narrow, wide) * software.gemm_efficiency,
@@ -80,13 +80,14 @@ def _routed_tokens(job: Job, plan: Plan, software: Software) -> Array:
 def _experts_s(
     job: Job, plan: Plan, settings: Settings, software: Software, rate: Rates, routed: Array
 ) -> Array:
-    """One pass. A rank with one expert runs a plain matmul; several need a grouped one, padded to whole tiles."""
-    shape = job.shape
+    """One pass. Several experts on a rank need a grouped matmul; each is padded, and has its own tail."""
+    shape, sparse = job.shape, moe_share(job.shape)
     width, local = shape.expert_ffn_hidden / plan.expert_tp, np.maximum(shape.experts / plan.ep, 1)
-    rows = routed + moe_share(shape) * local * software.expert_padding
+    rows = routed + sparse * local * software.expert_padding
     slowdown = 1 + (1 / software.expert_efficiency - 1) * (1 - 1 / local)
     edges = 2 * shape.hidden + tf.mlp_matrices(shape) * width
-    arithmetic_s = 2 * rows * tf.mlp_parameters(shape, width) * slowdown / rate.flop_s
+    idle = software.gemm_tail * (sparse * local * edges + 2 * routed) / 3
+    arithmetic_s = 2 * (rows * tf.mlp_parameters(shape, width) * slowdown + idle) / rate.flop_s
     return arithmetic_s + _traffic_s(settings, software, rate, routed * edges)
 
 

@@ -69,7 +69,6 @@ class Software(NamedTuple):
     """A software profile's constants; the catalogue says what each means."""
 
     gemm_efficiency: Array
-    narrow_efficiency: Array
     gemm_traffic: Array
     gemm_tail: Array
     weight_traffic: Array
@@ -111,6 +110,10 @@ def domain_gpus_used(*, tp: Array, cp: Array, ep: Array, expert_tp: Array, domai
     return np.where(block <= domain, np.floor(domain / block) * block, 2 ** np.floor(np.log2(domain)))
 
 
-def usual_expert_tp(shape: Shape, tp: Array, ep: Array) -> Array:
-    """Experts are split over the tensor-parallel ranks only where expert parallelism is off or has run out."""
-    return np.where((shape.experts > 0) & ((ep == 1) | (ep >= shape.experts)), tp, 1.0)
+def usual_expert_tp(shape: Shape, tp: Array, ep: Array, domain: Array) -> Array:
+    """Experts are split over the tensor-parallel ranks where expert parallelism is off or has run out.
+
+    In the second case they stay whole if splitting would push the all-to-all out of the domain.
+    """
+    run_out = (ep >= shape.experts) & ((ep * tp <= domain) | (ep > domain))
+    return np.where((shape.experts > 0) & ((ep == 1) | run_out), tp, 1.0)

@@ -86,13 +86,20 @@ def _layer_traffic(net: Network, plan: Plan, work: Work) -> _Traffic:
     return _Traffic(tp_s, cp_s, ep_s, nic_s)
 
 
-def _handover_s(net: Network, plan: Plan, work: Work, stage_s: Array) -> Array:
-    """Exposed time of one micro-batch's sends, forward and backward, at each of a stage's chunks."""
+def _paced_s(work: Work, mean_s: Array, slowest_s: Array) -> Array:
+    """The first micro-batch crosses every stage; the others follow at the slowest stage's pace."""
+    return (work.micro_batches - 1) * slowest_s + (1 + work.bubble) * mean_s
+
+
+def _handover_s(net: Network, plan: Plan, work: Work, mean_s: Array, slowest_s: Array) -> Array:
+    """Exposed time of the step's sends, forward and backward at each chunk, given these stages' times."""
     if not np.any(plan.pp > 1):
         return 0.0
     group = place(plan.pp, plan.tp * plan.cp * plan.dp, work.domain_gpus)
-    time_s = 2 * plan.vpp * send_s(net, group, work.pp_bytes)
-    return work.pp_handover_s + _exposed_s(net, group, time_s, work.pp_share, stage_s)
+    sends_s = 2 * plan.vpp * send_s(net, group, work.pp_bytes)
+    rounds = work.micro_batches + work.bubble
+    window_s = _paced_s(work, np.minimum(sends_s, mean_s), np.minimum(sends_s, slowest_s))
+    return rounds * work.pp_handover_s + _exposed_s(net, group, rounds * sends_s, work.pp_share, window_s)
 
 
 def _gradient_s(net: Network, plan: Plan, work: Work, free_s: Array) -> tuple[Array, Array]:
@@ -122,11 +129,11 @@ def step(net: Network, plan: Plan, work: Work, spill: Spill) -> Step:
     layer_s = soft_max(work.layer_s + traffic_s, work.launch_s)
     mean_stage_s = work.mean_layers * layer_s + work.head_s / plan.pp
     slowest_stage_s = np.maximum(work.most_layers * layer_s, work.last_layers * layer_s + work.head_s)
-    # The first micro-batch crosses every stage; the others follow at the slowest stage's pace.
-    pipeline_s = (micro_batches - 1) * slowest_stage_s + (1 + work.bubble) * mean_stage_s
-    pp_s = _handover_s(net, plan, work, mean_stage_s)
+    pipeline_s = _paced_s(work, mean_stage_s, slowest_stage_s)
+    pp_s = _handover_s(net, plan, work, mean_stage_s, slowest_stage_s)
     stage_nic_s = work.mean_layers * traffic.nic_s
-    dp_s, dp_nic_s = _gradient_s(net, plan, work, mean_stage_s + pp_s - stage_nic_s)
+    free_s = (pipeline_s + pp_s) / (micro_batches + work.bubble) - stage_nic_s
+    dp_s, dp_nic_s = _gradient_s(net, plan, work, free_s)
     layer_runs, offloads = micro_batches * work.mean_layers, np.any(work.offload_moved_bytes)
     return Step(
         compute=micro_batches * mean_stage_s - layer_runs * traffic_s,
@@ -134,7 +141,7 @@ def step(net: Network, plan: Plan, work: Work, spill: Spill) -> Step:
         tp=layer_runs * traffic.tp_s,
         cp=layer_runs * traffic.cp_s,
         ep=layer_runs * traffic.ep_s,
-        pp=(micro_batches + work.bubble) * pp_s,
+        pp=pp_s,
         dp=dp_s,
         optimizer=work.optimizer_s,
         offload=_offload_s(work, spill, micro_batches * stage_nic_s + dp_nic_s) if offloads else 0.0,

@@ -101,7 +101,8 @@ def layouts(workload: Workload, design: Design, rejected: Counter[str]) -> Plan:
         zip(degrees, (axis.ravel() for axis in np.meshgrid(*degrees.values(), indexing="ij")), strict=True)
     )
     zero = np.zeros_like(grid["tp"])
-    expert_tp = zero + (design["expert_tp"] or usual_expert_tp(shape, grid["tp"], grid["ep"]).astype(int))
+    usual = usual_expert_tp(shape, grid["tp"], grid["ep"], design["scale_up_domain"]).astype(int)
+    expert_tp = zero + (design["expert_tp"] or usual)
     plan = Plan(
         **grid, expert_tp=expert_tp, dp=zero, global_batch=zero, zero_stage=zero, recompute=zero, offload=zero
     )

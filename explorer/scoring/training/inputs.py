@@ -26,6 +26,8 @@ _NAMED = {"recompute": RECOMPUTE, "offload": OFFLOAD}
 def with_profile(catalog: Catalog, design: Design) -> Design:
     traits = catalog.entry("software", design["software"]).traits
     usual = {knob: traits[knob] for knob in PROFILE_KNOBS if design[knob] is None}
+    if design["precision"] == "fp16" and "grad_precision" in usual:
+        usual["grad_precision"] = "bf16"  # under loss scaling, gradients are summed in 16 bits
     return design | usual | {name: traits[name] for name in _PROFILE_TRAITS}
 
 
