@@ -304,7 +304,8 @@ def legend(space: Space, rows: Sequence[Row]) -> list[str]:
     notes = []
     if any("p_on_front" in row for row in rows):
         chance = "On front and Within limits are shares" if space.limits else "On front is a share"
-        notes.append(f"Figures are nominal, with P10-P90 beside them. {chance} of the draws.")
+        quantiles = " unless a quantile is named" * any(split_quantile(name)[1] for name in space.objectives)
+        notes.append(f"Figures are nominal{quantiles}, with P10-P90 beside them. {chance} of the draws.")
     marks = {mark for row in rows for mark in row.get("marks", ())}
     if KNEE in marks:
         notes.append("The knee is the best compromise among the objectives.")

@@ -28,7 +28,6 @@ from explorer.views.pareto import pareto_spec
 from explorer.views.pictures import checked_path, page
 from explorer.views.points import MOST_LABELS, numbered
 
-WORTH_EFFORT = 500  # less than `explorer worth` spends, since every sweep pays for it
 MOST_SUBJECTS = 3
 MOST_OPTIONS = 150
 MOST_CHOICES = 30
@@ -52,7 +51,7 @@ def write_report(run: Run, out: Path) -> Path:
     checked_path(out, (".html", ".htm"))
     space, found = run.space, answer.answer_of(run)
     listed = numbered(found)
-    worths = worth(run, effort=WORTH_EFFORT) if found.short and space.axes else None
+    worths = worth(run) if found.short and space.axes else None
     cards = knob_cards(space, worths) if worths else []
     charts = {"front": pareto_spec(run, titled=False)}
     charts |= {f"worth-{card.knob}": card.chart for card in cards if card.chart}
