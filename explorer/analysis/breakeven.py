@@ -132,14 +132,12 @@ def breakeven(
     space, rows = run.space, [run.row(a), run.row(b)]
     varied = read_varied(space, vary, rows)
     low, high = search_range(space, varied, max(row["capex_usd"] or 1e6 for row in rows), low, high)
-    current = varied.value(space)
     trial = _Trial(run, rows, varied, metric and checked_metric(space, metric))
-    grid = _grid(low, high, current)
+    grid = _grid(low, high, current := varied.value(space))
     asked = [metric] if metric else list(space.objectives)
     moved = [name for name in dict.fromkeys([*asked, *headline_columns(space)]) if trial.moves(grid, name)]
     metric = next((name for name in asked if name in moved), asked[0])
-    sign = cost_sign(space, metric)
-    ties = _ties(trial, grid, metric, sign)
+    ties = _ties(trial, grid, metric, sign := cost_sign(space, metric))
     ahead = {"A" if lead > 0 else "B" for value in grid if (lead := trial.lead(value, metric, sign))}
     result = Breakeven(
         a=named(space, rows[0]),

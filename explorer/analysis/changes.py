@@ -88,7 +88,7 @@ def _beyond_axes(space: Space, row: Row, choices: Choices) -> Iterator[tuple[str
 def _neighbours(knob: str, value: Any, *, given: bool) -> Sequence[Any]:
     if knob == "precision":
         return ["fp8"] if value in ("bf16", "fp16") else []
-    if knob == "scale_up":  # a question for a chip's maker, not for its buyer
+    if knob in ("scale_up", "facility"):  # questions for a chip's maker and for a board
         return []
     if knob in PLAN_KNOBS:
         return [None] if given else []

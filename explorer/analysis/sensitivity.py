@@ -142,12 +142,9 @@ def _factor_of(catalog: Catalog, key: str) -> str | None:
 def _input(catalog: Catalog, key: str, ranked_keys: Sequence[str]) -> Input:
     kind, _, name = key.partition(".")
     if kind == "model_error":
-        label = "The model's error " + (
-            "common to all designs" if name == "shared" else f"for {value_name('accelerator', name)}"
-        )
         return Input(
             key=key,
-            label=label,
+            label=f"The model's error {_error_scope(catalog, name)}",
             figure=None,
             value=None,
             low=None,
@@ -180,10 +177,16 @@ def _input(catalog: Catalog, key: str, ranked_keys: Sequence[str]) -> Input:
     )
 
 
+def _error_scope(catalog: Catalog, name: str) -> str:
+    if name in catalog.entries("accelerator"):
+        return f"for {value_name('accelerator', name)}"
+    return "common to all designs" if name == "shared" else "for a pairing that nobody sells"
+
+
 def _first_clause(meaning: str) -> str:
     """Nothing where it leans on the field before it, or is too long for a chart."""
     clause = meaning.partition(";")[0].replace("`", "")
-    return "" if len(clause) > LONGEST_LABEL or "same" in clause.split() else clause
+    return "" if len(clause) > LONGEST_LABEL or {"same", "likewise"} & set(clause.split()) else clause
 
 
 def _advice(column: str, inputs: Sequence[RankedInput]) -> str:

@@ -16,6 +16,7 @@ from explorer.errors import InputError, suggest
 from explorer.runs.pareto import Costs
 from explorer.runs.run import Run
 from explorer.space.knobs import KNOBS
+from explorer.space.space import Space
 
 EFFORT = 1500
 MOST_OF_A_SIZE = 16
@@ -107,7 +108,7 @@ def _knob_worth(pool: Pool, knob: str, overall: Sequence[Row], anchors: Sequence
         one["summary"] = _value_summary(one, len(overall))
         values.append(one)
     no_effect = sum(not match for match in matches)
-    summary = _knob_summary(values, no_effect, len(overall))
+    summary = _knob_summary(pool.space, values, no_effect, len(overall))
     return KnobWorth(knob=knob, no_effect=no_effect, summary=summary, values=values)
 
 
@@ -134,7 +135,8 @@ def _segments(pool: Pool, front: Sequence[Row]) -> tuple[Costs, Costs]:
 def _worse_by(
     pool: Pool, fronts: Mapping[Any, Sequence[Row]], references: Sequence[Row]
 ) -> dict[Any, dict[str, float | None]]:
-    if not references:
+    """With three objectives or more, a design seldom equals all the others, and the gaps would be chance."""
+    if not references or len(pool.space.objectives) > 2:
         return {}
     targets = pool.costs(references)
     least = {value: least_at_equal(*_segments(pool, rows), targets) for value, rows in fronts.items() if rows}
@@ -143,7 +145,7 @@ def _worse_by(
     def typical(costs: Costs, base: Costs) -> float | None:
         reached = np.isfinite(costs)
         return (
-            float(np.median(relative_gaps(costs[reached], base[reached]))) if reached.mean() >= 0.5 else None
+            float(np.median(relative_gaps(costs[reached], base[reached]))) if reached.mean() > 0.5 else None
         )
 
     return {
@@ -157,17 +159,11 @@ def _nearest(pool: Pool, front: Sequence[Row], references: Sequence[Row]) -> dic
     if not front or not references:
         return {}
     gaps = relative_gaps(pool.costs(pool.closest(front, references)), pool.costs(references))
-    middle = gaps[np.argsort(gaps.max(axis=1))[(len(gaps) - 1) // 2]].tolist()
+    middle = gaps[np.argsort(gaps.max(axis=1))[len(gaps) // 2]].tolist()
     return {
         name: cost_sign(pool.space, name) * gap
         for name, gap in zip(pool.space.objectives, middle, strict=True)
     }
-
-
-def _shortfall(one: ValueWorth) -> float:
-    """One figure to rank values by."""
-    gaps = [gap for gap in one["worse_by"].values() if gap is not None]
-    return min(gaps) if gaps else max(map(abs, one["nearest"].values()))
 
 
 def _value_summary(one: ValueWorth, front_designs: int) -> str:
@@ -178,7 +174,7 @@ def _value_summary(one: ValueWorth, front_designs: int) -> str:
     if not one["nearest"]:
         return f"{place}."
     gaps = {name: gap for name, gap in one["worse_by"].items() if gap is not None}
-    if not gaps:
+    if not gaps and max(map(abs, one["nearest"].values())) >= NEGLIGIBLE:
         changes = [f"{relative(gap, signed=True)} {name}" for name, gap in one["nearest"].items()]
         return f"{place}; the nearest design with it typically has {listed(changes)}."
     worse = [f"{relative(gap)} worse on {name}" for name, gap in gaps.items() if gap >= NEGLIGIBLE]
@@ -188,24 +184,39 @@ def _value_summary(one: ValueWorth, front_designs: int) -> str:
     return f"{place}; typically {listed(worse, 'or')}{equal}."
 
 
-def _knob_summary(values: Sequence[ValueWorth], no_effect: int, front_designs: int) -> str:
+def _knob_summary(space: Space, values: Sequence[ValueWorth], no_effect: int, front_designs: int) -> str:
     if not front_designs:
         return "No design is feasible."
     used = [setting(one["value"]) for one in values if one["on_front"]]
-    words = [*_verdict(values), f"The front uses {'only ' * (len(used) == 1)}{listed(used)}." * bool(used)]
+    words = [
+        *_verdict(space, [one for one in values if one["nearest"]]),
+        f"The front uses {'only ' * (len(used) == 1)}{listed(used)}." * bool(used),
+    ]
     if no_effect:
         words.append(f"It makes no difference to {no_effect:,} of the front's {front_designs:,} designs.")
     return " ".join(filter(None, words))
 
 
-def _verdict(values: Sequence[ValueWorth]) -> Iterator[str]:
-    ranked = sorted((one for one in values if one["nearest"]), key=_shortfall)
-    close = [setting(one["value"]) for one in ranked if _shortfall(one) < _shortfall(ranked[0]) + SLIGHT]
-    if len(ranked) > 1 and len(close) == len(ranked):
+def _verdict(space: Space, values: Sequence[ValueWorth]) -> Iterator[str]:
+    if len(values) < 2:
+        return
+    close, behind, traded = [], {}, False
+    for one in values:
+        name = setting(one["value"])
+        equal = [gap for gap in one["worse_by"].values() if gap is not None]
+        losses = [cost_sign(space, objective) * gap for objective, gap in one["nearest"].items()]
+        if min([*equal, max(losses)]) < SLIGHT:
+            close.append(name)
+        else:
+            behind[name] = min(equal, default=None)
+            traded = traded or (not equal and sum(losses) < max(losses) / 2)
+    if not behind:
         yield f"The choice is typically worth under {SLIGHT:.0%}."
-    elif len(ranked) > 1:
-        following = ranked[len(close)]
-        yield (
-            f"Typically best: {listed(close, 'or')}; next is {setting(following['value'])}, "
-            f"{relative(_shortfall(following))} behind."
+    elif traded or not close:
+        yield "Its values trade one objective for another."
+    else:
+        gaps = sorted((gap, name) for name, gap in behind.items() if gap is not None)
+        following = (
+            f"; next is {gaps[0][1]}, {relative(gaps[0][0])} behind" if len(gaps) == len(behind) else ""
         )
+        yield f"Typically best: {listed(close, 'or')}{following}."

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from explorer.analysis.breakeven import Breakeven
 from explorer.analysis.compare import Comparison, Difference
@@ -87,11 +88,10 @@ def _knob(knob: KnobWorth, objectives: Sequence[str], *, designs: bool) -> Itera
     elif any(one["nearest"] for one in knob["values"]):
         # Four columns of gaps is all that fits; the JSON has the rest.
         shown = objectives[:4]
-        titles = [
-            textwrap.shorten(fmt.title(name), 52 // len(shown), placeholder="") or name[:11] for name in shown
-        ]
+        titles = [textwrap.wrap(fmt.title(name), 40 // len(shown)) for name in shown]
+        header = zip_longest([""], ["On", "front"] if len(shown) > 2 else ["On front"], *titles, fillvalue="")
         rows = [[_value(one), f"{one['on_front']:,}", *_gaps(one, shown)] for one in knob["values"]]
-        yield from table([["", "On front", *titles], *rows])
+        yield from table([*header, *rows])
 
 
 def _value(one: ValueWorth) -> str:
@@ -119,10 +119,9 @@ def _designs(one: ValueWorth) -> Iterator[str]:
 
 
 def _legend(result: Worth) -> Iterator[str]:
-    yield (
-        "A percentage says how much worse a value typically is on that objective than the best value, "
-        "with the others equal. Where they cannot be, brackets hold the change to the nearest design."
-    )
+    if len(result["objectives"]) <= 2:
+        yield "A percentage says how much worse a value typically is than the best, with the rest equal."
+    yield "Brackets hold the change from a typical front design to the nearest one with that value."
     if result["extra_designs"]:
         yield f"{result['extra_designs']:,} extra designs, not in the run, were scored for fairness."
     if not result["fair"]:

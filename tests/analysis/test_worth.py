@@ -81,6 +81,14 @@ def test_options_serving_and_three_objectives():
     assert odd["front"][0]["values"]["mfu"] == pick("growth", option="odd")["mfu"]
 
 
+def test_a_cheap_and_a_fast_offer_are_a_trade(tmp_path):
+    offers = [{"name": f"{gpus} GPUs", "accelerator": "h100-sxm", "gpus": gpus} for gpus in (16, 32)]
+    for objectives in (["days_to_train", "capex_usd"], ["days_to_train", "capex_usd", "power_kw"]):
+        space = {"workload": SMALL, "option": offers, "objectives": {"minimize": objectives}}
+        (knob,) = explorer.worth(sweep(space, tmp_path / str(len(objectives))))["knobs"]
+        assert knob["summary"].startswith("Its values trade one objective for another.")
+
+
 def test_a_run_with_nothing_feasible(tmp_path):
     space = SPACES["training"] | {"limits": {"capex_usd": {"max": 1}}}
     result = explorer.worth(sweep(space, tmp_path, exhaustive=False, trials=4))
