@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.describe import describe
+from explorer.analysis.describe import describe, value_name
 from explorer.analysis.shortlist import KNEE, MATERIAL, Row, at_stake, extremes, runners_up, short_list
 from explorer.analysis.subsets import best_of_each_option
 from explorer.analysis.wording import listed
@@ -22,6 +22,10 @@ LATENCIES = ("ttft_ms", "tpot_ms")
 MATURITIES = {
     "announced": "has a part that does not ship yet",
     "hypothetical": "is a pairing that nobody sells",
+}
+THIN_EVIDENCE = {
+    "extrapolated": "is extrapolated beyond the published runs",
+    "datasheet": "comes from the datasheet alone",
 }
 
 
@@ -231,7 +235,7 @@ def findings(space: Space, short: Sequence[Row]) -> list[str]:
     if not short:
         return []
     trade = list(_flat(space, short)) or _trade_off(space, short)
-    return [*trade, *_no_network(short), *_renting(space, short)]
+    return [*trade, *_no_network(short), *_renting(space, short), *_thin_evidence(short)]
 
 
 def _flat(space: Space, short: Sequence[Row]) -> Iterator[str]:
@@ -297,6 +301,16 @@ def _renting(space: Space, short: Sequence[Row]) -> Iterator[str]:
         }
         mixed = f"owning beats renting for {owned} of these {len(short)} designs"
         yield f"With work for {fmt.percent(use)} of the time, {verdict.get(owned, mixed)}."
+
+
+def _thin_evidence(short: Sequence[Row]) -> Iterator[str]:
+    """A search favours whatever the model flatters, so an answer beyond the measurements must say so."""
+    for level, basis in THIN_EVIDENCE.items():
+        names = [value_name("accelerator", row["accelerator"]) for row in short if row["evidence"] == level]
+        if names:
+            share = "these designs" if len(names) == len(short) else f"{len(names)} of these designs"
+            who = "this design" if len(short) == 1 else share
+            yield f"The speed of {who} ({listed(list(dict.fromkeys(names)))}) {basis}: measure it before you buy."
 
 
 def legend(space: Space, rows: Sequence[Row]) -> list[str]:
