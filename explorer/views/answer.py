@@ -310,7 +310,8 @@ def _thin_evidence(short: Sequence[Row]) -> Iterator[str]:
         if names:
             share = "these designs" if len(names) == len(short) else f"{len(names)} of these designs"
             who = "this design" if len(short) == 1 else share
-            yield f"The speed of {who} ({listed(list(dict.fromkeys(names)))}) {basis}: measure it before you buy."
+            parts = listed(list(dict.fromkeys(names)))
+            yield f"The speed of {who} ({parts}) {basis}: measure it before you buy."
 
 
 def legend(space: Space, rows: Sequence[Row]) -> list[str]:
