@@ -18,6 +18,7 @@ class Accelerator(NamedTuple):
     narrow_matmul_efficiency: Array
     sustained_share: Array
     narrow_sustained_ratio: Array
+    narrow_expert_ratio: Array
     streaming_share: Array
     softmax_op_s: Array
     hbm_bytes: Array

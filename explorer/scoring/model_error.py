@@ -14,6 +14,7 @@ from explorer.space.space import Design
 
 # A well-measured part at a size that only other parts were measured at is less of a leap than a new part.
 NEAR_EXTRAPOLATION = 0.25
+LEAST_MEASURED_EP = 4
 DOUBLINGS_PER_VARIANCE = 3.0  # beyond the largest size measured on any part
 
 
@@ -34,6 +35,11 @@ class _Gap(NamedTuple):
     extrapolation: float  # how many times the variance `extrapolated` applies
 
 
+def _unmeasured_method(row: Design, family: str) -> bool:
+    few_expert_ranks = family == "moe" and row["ep"] < LEAST_MEASURED_EP
+    return few_expert_ranks or row["scale_out"] == "tcp" or row.get("offload") not in (None, "none")
+
+
 def _gap(catalog: Catalog, row: Design, family: str) -> _Gap:
     entries, key = catalog.entries("evidence"), f"{family}_gpus"
     # Replicas work apart, so only the size of one needs to have been measured.
@@ -46,7 +52,7 @@ def _gap(catalog: Catalog, row: Design, family: str) -> _Gap:
         return _Gap("datasheet", 1 + beyond_all)
     if not own.get(key):
         return _Gap("extrapolated", 1 + beyond_all)
-    unmeasured = row["scale_out"] == "tcp" or row.get("offload") not in (None, "none")
+    unmeasured = _unmeasured_method(row, family)
     if gpus <= own[key] and not unmeasured and not what_if_knobs(catalog, row):
         return _Gap("measured", 0.0)
     return _Gap("extrapolated", (1 if unmeasured else NEAR_EXTRAPOLATION) + beyond_all)
@@ -63,7 +69,7 @@ def _normals(figures: Figures, names: Sequence[str]) -> Array:
 
 
 def error_factor(figures: Figures, rows: Sequence[Design], families: Sequence[str]) -> Array:
-    """True time over predicted time. Designs on one accelerator err together, so a search cannot pick luck."""
+    """True time over predicted time. Designs on one accelerator err together, so no search picks luck."""
     if not figures.drawn:
         return 1.0
     catalog, spread = figures.catalog, figures.bind(Spread, "error", families)

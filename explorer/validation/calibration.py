@@ -8,6 +8,7 @@ import numpy as np
 
 from explorer.catalog.entries import Catalog
 from explorer.errors import InputError
+from explorer.space.knobs import SOFTWARE_KINDS
 from explorer.space.write import toml_key, toml_value
 from explorer.validation.fit import cross_validate, fit, folds_of, responsive, with_values
 from explorer.validation.kind import Constant, Place
@@ -91,6 +92,7 @@ def calibration_of(table: Measurements) -> Calibration:
         "after": left_out,
         "after_on_fitted_rows": _errors(data, predictions(data.kind, fitted, data.cases)),
         "left_out": ("groups" if by_group else "rows") if left_out else None,
+        "software": sorted({name for kind, name, _ in values if kind in SOFTWARE_KINDS.values()}),
         "constants": {
             ".".join(place): {
                 "before": one.prior,

@@ -55,6 +55,7 @@ _SOFTWARE = {
     "routing_passes":       _Belief((20, 16, 12, 10, 16, 20, 12), 8, 4, 60),
     "routing_spread":       _Belief((0.08,), 0.05, 0.02, 0.5),
     "dispatch_efficiency":  _Belief((0.7, 0.7, 0.75, 0.8, 0.7, 0.7, 0.75), 0.18, 0.15, 1, True),
+    "local_dispatch_efficiency": _Belief((0.8, 0.8, 0.85, 0.9, 0.8, 0.8, 0.85), 0.18, 0.15, 1, True),
     "dispatch_merging":     _Belief((0, 0, 0.8, 0.9, 0, 0, 0.8), 0.15, 0, 1, True),
     "layer_launch_ms":      _Belief((3, 1.8, 1.5, 1.2, 2.5, 2.5, 1.5), 1.2, 0.3, 12),
     "moe_launch_ms":        _Belief((6, 5, 4, 2.5, 5, 6, 4), 2.5, 0.3, 30),
@@ -67,7 +68,7 @@ _SOFTWARE = {
     "cp_overlap_share":     _Belief((0.3, 0.8, 0.8, 0.8, 0.4, 0.4, 0.6), 0.2, 0, 1, True),
     "ep_overlap_share":     _Belief((0, 0, 0.15, 0.3, 0, 0, 0), 0.15, 0, 0.9, True),
     "pp_overlap_share":     _Belief((0.2, 0.8, 0.8, 0.8, 0.2, 0.2, 0.5), 0.2, 0, 1, True),
-    "dp_overlap_share":     _Belief((0, 0.9, 0.9, 0.9, 0.1, 0.85, 0.9), 0.15, 0, 1, True),
+    "dp_overlap_share":     _Belief((0, 0.9, 0.9, 0.9, 0.1, 0.85, 0.9), 0.15, 0, 0.95, True),
     "optimizer_bytes":      _Belief((60, 40, 40, 40, 50, 50, 45), 20, 28, 200),
     "step_overhead_ms":     _Belief((30, 20, 20, 20, 20, 20, 20), 15, 0, 500),
     "jitter":               _Belief((0.006,), 0.004, 0.001, 0.03),
@@ -77,14 +78,18 @@ _SOFTWARE = {
 _ACCELERATOR = {
     "sustained_share": (_Belief((0.87,), 0.08, 0.5, 1), (
         ("a100-sxm-40gb", "a100-sxm-80gb"), ("h100-sxm", "h800-sxm", "h200-sxm"), ("b200",), ("b300",),
-        ("gb200",), ("gb300",), ("mi300x", "mi325x", "mi355x"),
+        ("gb200",), ("gb300",), ("mi300x", "mi325x"), ("mi355x",),
     )),
     "narrow_sustained_ratio": (_Belief((1,), 0.06, 0.7, 1.15), (
-        ("h100-sxm", "h800-sxm", "h200-sxm"), ("b200", "b300", "gb200", "gb300"), ("mi300x", "mi325x", "mi355x"),
+        ("h100-sxm", "h800-sxm", "h200-sxm"), ("b200", "b300", "gb200", "gb300"),
+        ("mi300x", "mi325x"),
+    )),
+    "narrow_expert_ratio": (_Belief((0.85,), 0.15, 0.5, 1), (
+        ("h100-sxm", "h800-sxm", "h200-sxm"), ("b200", "b300", "gb200", "gb300"),
     )),
     "streaming_share": (_Belief((0.75,), 0.08, 0.3, 0.92), (
         ("a100-sxm-40gb", "a100-sxm-80gb"), ("h100-sxm", "h800-sxm", "h200-sxm"),
-        ("b200", "b300", "gb200", "gb300"), ("mi300x", "mi325x", "mi355x"),
+        ("b200", "b300", "gb200", "gb300"), ("mi300x", "mi325x"), ("mi355x",),
     )),
 }
 _SETTLED = 0.2

@@ -126,7 +126,7 @@ def _fits(outcomes: Sequence[Outcome]) -> dict[str, float]:
 
 
 def _ranking(outcomes: Sequence[Outcome]) -> dict[str, float]:
-    """Where one job was measured under several plans: how much slower the predicted best ran than the best."""
+    """For a job measured under several plans: how much slower the predicted best ran than the best."""
     contests: dict[tuple[object, ...], list[Outcome]] = {}
     for one in (one for one in outcomes if _STEP.column in one.measured):
         workload, design = one.case.inputs

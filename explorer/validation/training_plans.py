@@ -49,7 +49,7 @@ def _given_layout(workload: Workload, design: Design, dp: int | None) -> Plan:
     limits = {
         "ep is more than the experts": design["ep"] <= max(shape.experts, 1),
         "ep x expert_tp is more than tp x cp x dp": design["ep"] * (design["expert_tp"] or 1) <= ranks,
-        "pp x vpp is more than the layers + 2": design["pp"] * design["vpp"] <= shape.layers + 2,
+        "pp is more than the layers + 2": design["pp"] <= shape.layers + 2,
         "tp is more than the heads": design["tp"] <= shape.heads,
         "dp x micro_batch is more than global_batch": dp * design["micro_batch"] <= workload.global_batch_max,
     }

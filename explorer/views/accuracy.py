@@ -111,6 +111,8 @@ def calibration_text(summary: Mapping[str, Any]) -> str:
         f"  {name:{width}}  {one['before']:g} -> {one['after']:g}" + "  (at its bound)" * one["at_bound"]
         for name, one in moved.items()
     ]
+    if profiles := summary["software"]:
+        lines.append(f"The fit applies where plan.software is {' or '.join(profiles)}.")
     return "\n".join([*lines, *_problem_lines(summary["problems"])])
 
 
@@ -119,7 +121,11 @@ def _panel(quantity: str, points: Sequence[Mapping[str, Any]]) -> "alt.LayerChar
 
     values = [point[name] for point in points for name in ("measured", "predicted")]
     ends = [min(values) / 1.3, max(values) * 1.3]
-    scale, axis = alt.Scale(type="log", domain=ends, nice=False), alt.Axis(grid=False, format="~g")
+    wide = ends[1] > 20 * ends[0]
+    scale, axis = (
+        alt.Scale(type="log" if wide else "linear", domain=ends, nice=False),
+        alt.Axis(grid=False, format="~g"),
+    )
     x = alt.X("measured:Q", scale=scale, axis=axis, title=f"measured {quantity}")
     y = alt.Y("predicted:Q", scale=scale, axis=axis, title=f"predicted {quantity}")
     guide = [
@@ -137,8 +143,7 @@ def _panel(quantity: str, points: Sequence[Mapping[str, Any]]) -> "alt.LayerChar
     )
     line = base.mark_line(color="#555555", strokeWidth=1).encode(x=x, y=y)
     title = alt.Title(quantity, subtitle=f"{len(points):,} rows; the band is within {BAND:.0%}")
-    panel: alt.LayerChart = alt.layer(band, line, marks).properties(width=360, height=360, title=title)
-    return panel
+    return alt.LayerChart(layer=[band, line, marks], width=360, height=360, title=title)
 
 
 def accuracy_chart(points: Sequence[Mapping[str, Any]]) -> "alt.TopLevelMixin":

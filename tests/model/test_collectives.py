@@ -107,7 +107,7 @@ GROUPS = {
 @given(**GROUPS)
 def test_no_link_carries_more_than_its_rate(nets, which, ranks, stride, domain):
     net, group = nets[which], place(float(ranks), stride, domain)
-    # The least that must leave each domain, spread over the NICs of its ranks; and each rank, over all its links.
+    # The least that must leave a domain, over its ranks' NICs; and a rank, over all its links.
     away = 1 - 1 / group.domains
     least_share = {all_gather_s: away / group.local, all_reduce_s: away / group.local, all_to_all_s: away}
     all_links = np.maximum(net.up_bytes_s, net.up_reduce_bytes_s) + net.out_bytes_s

@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.support import DEEPSEEK, LLAMA, row_of, shared_table
-
 from explorer.catalog.load import load_catalog
+from tests.support import DEEPSEEK, LLAMA, row_of, shared_table
 
 OWN_PART = {"catalog": {"accelerator": {"our-chip": {"like": "h100-sxm", "bf16_tflop_s": 1200}}}}
 LARGE_BATCH = LLAMA | {"global_batch": 8192}
@@ -36,7 +35,9 @@ def test_a_mixture_of_experts_is_less_certain_than_a_dense_model():
     assert spread(DEEPSEEK, gpus=512)[1] > 1.2 * spread(gpus=512)[1]
 
 
-def test_no_measurement_covers_tcp_or_offload():
+def test_no_measurement_covers_tcp_offload_or_experts_on_few_ranks():
+    qwen = DEEPSEEK | {"model": "qwen3-30b-a3b"}
+    assert [row_of(qwen, {"ep": ep})["evidence"] for ep in (8, 2)] == ["measured", "extrapolated"]
     assert row_of(scale_out="tcp")["evidence"] == "extrapolated"
     assert row_of(plan={"offload": "optimizer"})["evidence"] == "extrapolated"
 

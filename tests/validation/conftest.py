@@ -3,9 +3,9 @@ import csv
 import pytest
 
 RUN = {
-    "software": "megatron-2026", "model": "llama3-70b", "accelerator": "h100-sxm", "gpus": 64, "seq_len": 8192,
+    "software": "megatron-2026", "model": "llama3-70b", "accelerator": "h100-sxm", "gpus": 64,
     "global_batch": 128, "micro_batch": 1, "tp": 8, "pp": 4, "vpp": 5, "cp": 1, "ep": 1, "zero_stage": 1,
-    "recompute": "none",
+    "seq_len": 8192, "recompute": "none",
 }  # fmt: skip
 
 

@@ -145,7 +145,7 @@ def all_to_all_s(net: Network, group: Group, size_bytes: Array, merged_share: Ar
     ranks, local, domains = group.ranks, group.local, group.domains
     up_bytes_s = _up_bytes_s(net, local)
     away_bytes = size_bytes * (1 - 1 / domains)
-    # Bytes for another rail cross the domain to the NIC on that rail. Only a rail-only fabric must wait for that.
+    # Bytes for another rail cross the domain to that rail's NIC. Only a rail-only fabric must wait for that.
     forward_s = net.rail_aligned * away_bytes * (1 - 1 / local) / up_bytes_s
     up_s = size_bytes * (local - 1) / (ranks * up_bytes_s) + forward_s
     out_bytes_s = _out_bytes_s(net, group, everyone=True) * net.library.all_to_all_efficiency

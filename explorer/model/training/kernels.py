@@ -37,6 +37,7 @@ class Rates(NamedTuple):
 
     wide_flop_s: Array
     flop_s: Array  # at the plan's precision
+    expert_flop_s: Array
     attention_flop_s: Array
     bytes_s: Array
 
@@ -44,9 +45,11 @@ class Rates(NamedTuple):
 def rates(settings: Settings, gpu: Accelerator, software: Software) -> Rates:
     wide = matmul_flop_s(gpu, 2.0) * gpu.sustained_share
     narrow = matmul_flop_s(gpu, settings.element_bytes) * gpu.sustained_share * gpu.narrow_sustained_ratio
+    grouped = np.maximum(narrow * gpu.narrow_expert_ratio, wide)
     return Rates(
         wide_flop_s=wide * software.gemm_efficiency,
         flop_s=np.where(settings.element_bytes < 2, narrow, wide) * software.gemm_efficiency,
+        expert_flop_s=np.where(settings.element_bytes < 2, grouped, wide) * software.gemm_efficiency,
         attention_flop_s=wide * software.attention_efficiency,
         bytes_s=gpu.hbm_bytes_s * gpu.streaming_share,
     )
@@ -87,7 +90,7 @@ def _experts_s(
     slowdown = 1 + (1 / software.expert_efficiency - 1) * (1 - 1 / local)
     edges = 2 * shape.hidden + tf.mlp_matrices(shape) * width
     idle = software.gemm_tail * (sparse * local * edges + 2 * routed) / 3
-    arithmetic_s = 2 * (rows * tf.mlp_parameters(shape, width) * slowdown + idle) / rate.flop_s
+    arithmetic_s = 2 * (rows * tf.mlp_parameters(shape, width) * slowdown + idle) / rate.expert_flop_s
     return arithmetic_s + _traffic_s(settings, software, rate, routed * edges)
 
 

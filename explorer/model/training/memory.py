@@ -99,7 +99,7 @@ def _state_bytes(
 
 
 def _offload(memory: Memory, offload: Array, layer_bytes: Array) -> Memory:
-    """Offloading the weights takes their gradients and optimizer state too. Two layers stay, to overlap copies."""
+    """Offloaded weights take their gradients and optimizer state along. Two layers stay, to hide copies."""
     state_stays = offload != WEIGHTS
     kept = Memory(
         weights=memory.weights * state_stays,

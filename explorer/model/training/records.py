@@ -86,6 +86,7 @@ class Software(NamedTuple):
     routing_passes: Array
     routing_spread: Array
     dispatch_efficiency: Array
+    local_dispatch_efficiency: Array
     dispatch_merging: Array
     layer_launch_s: Array
     moe_launch_s: Array
@@ -105,7 +106,7 @@ class Software(NamedTuple):
 
 
 def domain_gpus_used(*, tp: Array, cp: Array, ep: Array, expert_tp: Array, domain: Array) -> Array:
-    """GPUs of each domain that a plan uses, so that no tensor, context or expert group straddles two in part."""
+    """GPUs of each domain that a plan uses: no tensor, context or expert group straddles two in part."""
     block = np.maximum(tp * cp, ep * expert_tp)
     return np.where(block <= domain, np.floor(domain / block) * block, 2 ** np.floor(np.log2(domain)))
 

@@ -52,7 +52,7 @@ class _Traffic(NamedTuple):
 
 def _exposed_s(net: Network, group: Group, time_s: Array, share: Array, window_s: Array) -> Array:
     """Even a hidden transfer slows the kernels beside it, by the cores that it holds."""
-    held = np.where(group.domains > 1, net.out_compute_share, net.up_compute_share)
+    held: Array = np.where(group.domains > 1, net.out_compute_share, net.up_compute_share)
     return time_s - share * (1 - held) * np.minimum(time_s, window_s)
 
 

@@ -107,8 +107,9 @@ def _experts(job: Job, plan: Plan, settings: Settings, software: Software, domai
     copies, domains = np.maximum(shape.experts_per_token, 1), np.ceil(plan.ep * plan.expert_tp / domain_gpus)
     merged = domains * (1 - (1 - 1 / domains) ** copies) / copies
     size_bytes = ACTIVATION_BYTES * plan.tokens(job) / plan.tp * shape.experts_per_token * shape.hidden
+    efficiency = np.where(domains > 1, software.dispatch_efficiency, software.local_dispatch_efficiency)
     return {
-        "ep_bytes": size_bytes / software.dispatch_efficiency,
+        "ep_bytes": size_bytes / efficiency,
         "ep_count": 2 * (2 + (plan.recompute == FULL)) * moe_share(shape),
         "ep_merged_share": 1 - software.dispatch_merging * (1 - merged),
         "ep_share": np.where(settings.dualpipe & (plan.pp > 1), 1, software.ep_overlap_share),
@@ -140,7 +141,7 @@ def _gradients(job: Job, plan: Plan, settings: Settings, software: Software, w: 
     weight_bytes = np.where(job.lora_rank > 0, (stage >= 3) * gathers * WEIGHT_BYTES / calls, trained_bytes)
     wanted = BUCKET_WEIGHTS_PER_RANK * plan.dp * plan.cp / np.where(job.lora_rank > 0, w.adapter, w.dense)
     bucket_layers = np.where(stage >= 2, 1, np.clip(wanted, 1, layers))
-    # Gradients are ready only in the last backward pass, which interleaving spreads over a round of the pipeline.
+    # Gradients are ready only in the last backward pass, which interleaving spreads over a round.
     last_round = np.minimum(1 + (plan.pp - 1) * (1 - 1 / plan.vpp), micro_batches)
     return {
         "dp_dense_bytes": bucket_layers * (w.dense * weight_bytes + w.adapter * trained_bytes),
