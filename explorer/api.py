@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from explorer.outputs import check_outputs, write_file
 from explorer.space.read import load_space
 from explorer.space.space import Space
 
@@ -121,7 +122,6 @@ def validate(
     include: Sequence[str | PathLike[str]] = (),
 ) -> "Validation":
     """Predict a table of measurements, or else the headline runs. The options are `explorer validate`'s."""
-    from explorer.validation.files import check_outputs, write_text
     from explorer.validation.headline import headline_validation
     from explorer.validation.measurements import catalog_with, read_measurements
     from explorer.validation.report import validation_of
@@ -134,7 +134,7 @@ def validate(
     else:
         result = validation_of(read_measurements(table, models, catalog))
     if out is not None:
-        write_text(out, validation_csv(result.rows))
+        write_file(out, validation_csv(result.rows))
     if plot is not None:
         save_accuracy_chart(result.points, Path(plot).expanduser())
     return result
@@ -149,14 +149,13 @@ def calibrate(
 ) -> "Calibration":
     """Fit the software constants to a table of measurements, and write a file for a space's `include`."""
     from explorer.validation.calibration import calibration_of
-    from explorer.validation.files import check_outputs, write_text
     from explorer.validation.measurements import catalog_with, read_measurements
 
     catalog = catalog_with(include)
     check_outputs([out], inputs=[table, models])
     result = calibration_of(read_measurements(table, models, catalog))
     if out is not None:
-        write_text(out, result.toml)
+        write_file(out, result.toml)
     return result
 
 
@@ -251,12 +250,11 @@ def export(
     run: "Run | str | PathLike[str]", design: str, to: str, *, out: str | PathLike[str] | None = None
 ) -> "Export":
     """A design as "space", "bom", "megatron" or "torchtitan". The result's `text` is what `out` receives."""
-    from explorer.validation.files import check_outputs, write_text
     from explorer.views.exports import export
 
     opened = as_run(run)
     check_outputs([out], inputs=[*opened.path.glob("run.json"), *opened.path.rglob("*.parquet")])
     result = export(opened, design, to)
     if out is not None:
-        write_text(out, result["text"])
+        write_file(out, result["text"])
     return result

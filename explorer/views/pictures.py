@@ -16,6 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from explorer.errors import ExplorerError, InputError
+from explorer.outputs import write_file
 from explorer.runs.run import Run
 from explorer.views.axes import VEGA_LITE, Spec
 from explorer.views.pareto import pareto_spec
@@ -92,9 +93,9 @@ class Plot:
         path = checked_path(Path(out).expanduser(), PLOT_FORMATS)
         suffix = path.suffix.lower()
         if suffix == ".html":
-            path.write_bytes(page("plot.html", {"front": self.spec}, title=self.title))
+            write_file(path, page("plot.html", {"front": self.spec}, title=self.title))
         else:
-            path.write_bytes(_rendered(self.spec, suffix))
+            write_file(path, _rendered(self.spec, suffix))
         return path
 
     def _repr_png_(self) -> bytes:

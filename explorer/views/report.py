@@ -13,6 +13,7 @@ from explorer.analysis.shortlist import Row
 from explorer.analysis.subject import runs
 from explorer.analysis.worth import worth
 from explorer.catalog.entries import Entry, Figure
+from explorer.outputs import write_file
 from explorer.runs.run import Run
 from explorer.scoring.machine import PARTS, part_names
 from explorer.space.columns import COLUMNS, QUANTILES
@@ -73,7 +74,7 @@ def write_report(run: Run, out: Path) -> Path:
         version=__version__,
         **_HELPERS,
     )
-    out.write_bytes(content)
+    write_file(out, content)
     return out
 
 
