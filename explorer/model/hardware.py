@@ -29,7 +29,7 @@ class Accelerator(NamedTuple):
     pcie_bytes_s: Array
     system_price_usd: Array
     system_power_w: Array
-    included_parts_usd: Array
+    included_parts_usd: Array  # of the system price: what the bill lists on lines of its own
     included_parts_w: Array
     rental_usd_per_gpu_s: Array
     delivery_s: Array
@@ -228,6 +228,7 @@ class Site(NamedTuple):
     restart_s: Array
     utilization: Array
     extra_capex_usd: Array
+    unreleased_delivery_s: Array
     maintenance: Array
     staff_usd_per_j: Array
     busy_power_share: Array

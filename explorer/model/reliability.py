@@ -109,16 +109,20 @@ def repair_s(hw: Hardware) -> Array:
 def restart_s(hw: Hardware, layout: Layout, gpus: Array, rates: Failures) -> Array:
     """Mean time from a failure until the job can load its checkpoint.
 
-    A hot spare saves the swap. It must sit in the failed server's own domain, so a large domain
-    splits the spares into small pools, and a fault of its switches needs a whole spare domain.
+    A hot spare saves the swap. An idle server can stand in only within its own domain. Any other failure
+    takes a whole spare domain for the time of the repair, so a large domain loses more to one part.
     """
-    per_server, figures = hw.gpu.gpus_per_server, hw.reliability
-    domain_servers = np.maximum(hw.cluster.domain / per_server, 1)
-    spares = layout.servers - count_up(gpus / per_server)
-    pools = np.where(layout.scale_up_cabled, count_up(hw.cluster.gpus / hw.cluster.domain), 1)
-    server_cover = spare_cover(spares / pools, rates.server * repair_s(hw) / pools)
-    domain_cover = spare_cover(np.floor(layout.spare_servers / domain_servers), rates.domain * repair_s(hw))
-    swapped = (rates.server * server_cover + rates.domain * domain_cover) / rates.total
+    cluster, per_server, figures = hw.cluster, hw.gpu.gpus_per_server, hw.reliability
+    domain_servers = count_up(cluster.domain / per_server)
+    idle = layout.servers - layout.spare_servers - count_up(gpus / per_server)
+    domains = count_up(cluster.gpus / cluster.domain)
+    in_domain = layout.scale_up_cabled * spare_cover(idle / domains, rates.server * repair_s(hw) / domains)
+    spare_domains = layout.spare_servers / domain_servers + np.where(layout.scale_up_cabled, 0, idle)
+    left_per_s = rates.server * (1 - in_domain) + rates.domain
+    covered_per_s = rates.server * in_domain + left_per_s * spare_cover(
+        spare_domains, left_per_s * repair_s(hw)
+    )
+    swapped = covered_per_s / rates.total
     return (
         hw.site.restart_s * (1 - figures.swap_share * swapped)
         + figures.init_s * gpus

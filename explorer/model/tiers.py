@@ -22,8 +22,6 @@ class Tier(NamedTuple):
 
 
 class Tiers(NamedTuple):
-    """In the order in which they fill."""
-
     peers: Tier
     host: Tier
     pool: Tier
@@ -97,9 +95,15 @@ def capacity_bytes(tiers: Tiers) -> Array:
 
 
 def seconds_per_byte(tiers: Tiers, resident_bytes: Array) -> Array:
-    """Mean time to move a byte of something that fills the tiers in order. They share one path into the GPU."""
-    left, seconds = resident_bytes, 0.0
-    for tier in tiers[:-1]:
-        held = np.minimum(left, tier.capacity_bytes)
-        left, seconds = left - held, seconds + held / tier.bytes_s
-    return (seconds + left / tiers[-1].bytes_s) / (resident_bytes + TINY)
+    """Mean time to move a byte of something that fills the fastest tier first. They share one path to the GPU."""
+    seconds, held = 0.0, 0.0
+    for place, tier in enumerate(tiers):
+        faster = (
+            other.capacity_bytes
+            * (other.bytes_s >= tier.bytes_s if at < place else other.bytes_s > tier.bytes_s)
+            for at, other in enumerate(tiers)
+            if at != place
+        )
+        here = np.minimum(np.maximum(resident_bytes - sum(faster), 0), tier.capacity_bytes)
+        seconds, held = seconds + here / tier.bytes_s, held + here
+    return seconds / (held + TINY)

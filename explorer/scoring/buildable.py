@@ -87,17 +87,19 @@ def _cooling(design: Design, gpu: Entry, cooling: Entry) -> Iterator[Refusal]:
         )
 
 
-def _too_large(design: Design, nics: float, capacity: float) -> Iterator[Refusal]:
+def _too_large(catalog: Catalog, design: Design, nics: float, capacity: float) -> Iterator[Refusal]:
     if nics <= capacity:
         return
+    switch = design["switch"]
+    fitting = (one for one in catalog.entries("switch").values() if design["scale_out"] in one["fabrics"])
+    largest = max(fitting, key=lambda one: one["ports"] * one["port_gbps"]).name
+    remedy = "rail-only or fewer rails" + ("" if largest == switch else f", or the switch {largest}")
     if capacity == 0:
-        reason = f"a pod of {design['pod_gpus']:,} GPUs is too large for two tiers of {design['switch']}"
+        reason = f"a pod of {design['pod_gpus']:,} GPUs is too large for two tiers of {switch}"
+        yield Refusal("tiers", 1.0, f"{reason}; take a smaller pod_gpus, {remedy}")
     else:
-        reason = (
-            f"{nics:,.0f} NICs are more than the {capacity:,.0f} that three tiers of {design['switch']} join"
-        )
-    shortfall = nics / capacity - 1 if capacity else 1.0
-    yield Refusal("tiers", shortfall, f"{reason}; take rail-only, fewer rails or a switch with more ports")
+        reason = f"{nics:,.0f} NICs are more than the {capacity:,.0f} that three tiers of {switch} join"
+        yield Refusal("tiers", nics / capacity - 1, f"{reason}; take {remedy}")
 
 
 def each_design(values: Array, count: int) -> Callable[[int], float]:
@@ -116,7 +118,7 @@ def build_refusals(catalog: Catalog, designs: Sequence[Design], machine: Machine
         yield from _scale_up(design, gpu, catalog.entry("scale_up", names["scale_up"]))
         yield from _scale_out(catalog, design, catalog.entry("nic", names["nic"]))
         yield from _cooling(design, gpu, catalog.entry("cooling", names["cooling"]))
-        yield from _too_large(design, nics(index), capacity(index))
+        yield from _too_large(catalog, design, nics(index), capacity(index))
 
     pairs = zip(designs, all_part_names(catalog, designs), strict=True)
     return [next(refusals(index, design, names), None) for index, (design, names) in enumerate(pairs)]

@@ -1,14 +1,20 @@
 """From designs to the model's records: one row for each design."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from explorer.catalog.entries import Catalog
+from explorer.catalog.load import load_catalog
 from explorer.model import hardware as parts
 from explorer.model.arrays import Array
 from explorer.model.hardware import Cluster, Hardware
+from explorer.model.plant.bom import server_parts
 from explorer.model.plant.layout import Layout, lay_out
-from explorer.scoring.figures import Figures, column, distinct_of
+from explorer.scoring.figures import Figures, by_design, column, distinct_of
+from explorer.space.design import resolve_design
 from explorer.space.space import Design
 
 # Each part of Hardware: its record, and the kind of catalogue entry that fills it.
@@ -139,12 +145,45 @@ def _hardware(figures: Figures, cluster: Cluster, names: Sequence[dict[str, str]
     return Hardware(cluster=cluster, **bound)
 
 
+def _at_list_prices(catalog: Catalog) -> Catalog:
+    """Without the user's figures for the parts in a server: a dearer part must make the server dearer."""
+    shipped = load_catalog()
+    for kind in {kind for _, kind in PARTS.values()} - {"accelerator"}:
+        for name, entry in shipped.entries(kind).items():
+            own = catalog.entry(kind, name).figures
+            changed = {key: figure for key, figure in entry.figures.items() if own[key].basis == "user"}
+            catalog = catalog.with_entry(kind, name, changed) if changed else catalog
+    return catalog
+
+
+@lru_cache(maxsize=64)
+def _included_parts(nominal: Figures, accelerator: str) -> tuple[Array, Array]:
+    """What the vendor's system price and power hold of the parts that the bill lists on lines of their own."""
+    catalog = _at_list_prices(nominal.catalog)
+    gpu = catalog.entry("accelerator", accelerator)
+    reference = [resolve_design(catalog, {"accelerator": accelerator, "gpus": gpu["system_gpus"]})]
+    figures = nominal if catalog is nominal.catalog else Figures(catalog)
+    hw = _hardware(figures, _cluster(catalog, reference, 0.0), all_part_names(catalog, reference))
+    parts_usd, parts_w = server_parts(hw, lay_out(hw))
+    share = gpu["system_gpus"] / reference[0]["gpus"]
+    # Another chip power moves the system's with it, unless that is given too.
+    origin = load_catalog().entries("accelerator").get(gpu.origin, gpu)
+    only_chip = gpu.figures["tdp_w"].basis == "user" and gpu.figures["system_power_kw"].basis != "user"
+    chips_w = only_chip * gpu["system_gpus"] * (gpu["tdp_w"] - origin["tdp_w"])
+    return np.float64(share * parts_usd.item()), np.float64(share * parts_w.item() - chips_w)
+
+
 def machine_of(figures: Figures, designs: Sequence[Design], dataset_bytes: float = 0.0) -> Machine:
     """What is bought follows from the nominal figures; only its prices and rates are drawn."""
     names = all_part_names(figures.catalog, designs)
     cluster = _cluster(figures.catalog, designs, dataset_bytes)
     nominal = _hardware(figures.nominal, cluster, names)
-    if not figures.drawn:
-        return Machine(nominal, lay_out(nominal))
-    drawn = _hardware(figures, cluster, names)
-    return Machine(drawn._replace(gpu=drawn.gpu._replace(hbm_bytes=nominal.gpu.hbm_bytes)), lay_out(nominal))
+    hw = _hardware(figures, cluster, names) if figures.drawn else nominal
+    accelerators, index = distinct_of([design["accelerator"] for design in designs])
+    usd, watts = zip(*(_included_parts(figures.nominal, name) for name in accelerators), strict=True)
+    gpu = hw.gpu._replace(
+        hbm_bytes=nominal.gpu.hbm_bytes,
+        included_parts_usd=by_design(usd, index),
+        included_parts_w=by_design(watts, index),
+    )
+    return Machine(hw._replace(gpu=gpu), lay_out(nominal))

@@ -6,6 +6,8 @@ from explorer.catalog.entries import Catalog
 from explorer.scoring.machine import PARTS, all_part_names
 from explorer.space.space import Design
 
+LEAST_FOR_EACH_GPU = {"cpu_cores": 4, "host_memory_gb": 32}
+
 
 def what_if_knobs(catalog: Catalog, design: Design) -> list[str]:
     """The knobs that pair the accelerator with something that its vendor does not sell."""
@@ -15,7 +17,13 @@ def what_if_knobs(catalog: Catalog, design: Design) -> list[str]:
         "scale_up_domain": gpu["scale_up_domain"],
         "hbm_gb": gpu["hbm_gb"],
     }
-    return [knob for knob, value in sold.items() if design[knob] != value]
+    knobs = [knob for knob, value in sold.items() if design[knob] != value]
+    for knob, least in LEAST_FOR_EACH_GPU.items():
+        # A coherent host is soldered to the accelerator's board; any other can be ordered, down to a point.
+        changed = design[knob] != gpu[knob]
+        if changed and (gpu["coherent_host"] or design[knob] < least * gpu["gpus_per_server"]):
+            knobs.append(knob)
+    return knobs
 
 
 def unreleased_parts(catalog: Catalog, names: dict[str, str]) -> list[str]:

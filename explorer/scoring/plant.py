@@ -11,6 +11,7 @@ from explorer.model.plant.bom import HARDWARE_GROUPS, Bill, bill_of_materials
 from explorer.model.plant.cost import Ownership
 from explorer.scoring.figures import Figures, column
 from explorer.scoring.machine import Machine, all_part_names, machine_of, part_names
+from explorer.scoring.maturity import maturities
 from explorer.space.design import resolve_design
 from explorer.space.knobs import KNOBS
 from explorer.space.space import Design, Space
@@ -74,6 +75,17 @@ def _capex(space: Space, designs: Sequence[Design], bill: Bill) -> dict[str, Arr
     }
 
 
+def _lead_s(space: Space, designs: Sequence[Design], machine: Machine) -> Array:
+    """The longest wait. An announced accelerator's own delivery time covers the parts that come with it."""
+    hw, catalog = machine.hw, space.catalog
+    own = [catalog.entry("accelerator", design["accelerator"])["maturity"] for design in designs]
+    unreleased = column(
+        [ours not in ("shipping", gpus) for ours, gpus in zip(maturities(catalog, designs), own, strict=True)]
+    )
+    ordered_s = (hw.cluster.gpus > space.existing_gpus) * np.maximum(hw.gpu.delivery_s, hw.facility.lead_s)
+    return np.maximum(ordered_s, unreleased * hw.site.unreleased_delivery_s)
+
+
 def plant_of(space: Space, designs: Sequence[Design], machine: Machine, racks: Array | None = None) -> Plant:
     """Under draws, `racks` is the nominal count."""
     hw, layout = machine
@@ -98,7 +110,7 @@ def plant_of(space: Space, designs: Sequence[Design], machine: Machine, racks: A
         "cables": cables,
         "transceivers": 2 * (cables - layout.copper_links),
     }
-    lead_s = (hw.cluster.gpus > space.existing_gpus) * np.maximum(hw.gpu.delivery_s, hw.facility.lead_s)
+    lead_s = _lead_s(space, designs, machine)
     return Plant(
         bill, costs, usd_per_busy_s, rental_usd_per_s, meter_w * hw.site.busy_power_share, lead_s, columns
     )

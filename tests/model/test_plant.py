@@ -4,12 +4,11 @@ from explorer.catalog.load import load_catalog
 from explorer.model.arrays import YEAR_S
 from explorer.model.plant.bom import bill_of_materials
 from explorer.model.plant.cost import annuity_per_s
-from tests.support import SMALL, machine_for, row_of
+from tests.support import LLAMA, SMALL, machine_for, row_of
 
 
 @pytest.mark.parametrize("name", load_catalog().entries("accelerator"))
 def test_the_reference_servers_parts_add_up_to_the_vendors_price_and_power(name):
-    """If this fails after a change to a part, set the accelerator's included_parts_* to the new sums."""
     gpu = load_catalog().entry("accelerator", name)
     lines = bill_of_materials(*machine_for(accelerator=name, gpus=gpu["system_gpus"])).lines
     assert sum(line.usd for line in lines if line.in_server) == pytest.approx(
@@ -42,11 +41,11 @@ def test_a_72_gpu_rack_cannot_be_air_cooled():
 def test_a_domain_that_outgrows_a_switch_or_a_rack_gains_a_tier_and_optics():
     layouts = [machine_for(accelerator="gb200", gpus=576, scale_up_domain=size).layout for size in (72, 144)]
     assert [(one.scale_up_switches_crossed, one.scale_up_optical) for one in layouts] == [
-        (1, False),
-        (3, True),
+        (1, 0),
+        (3, 0.5),
     ]
     rack, two = (row_of(SMALL, accelerator="gb200", gpus=576, scale_up_domain=size) for size in (72, 144))
-    assert two["capex_scale_up_usd"] > 3 * rack["capex_scale_up_usd"]
+    assert two["capex_scale_up_usd"] > 2 * rack["capex_scale_up_usd"]
     assert two["power_kw"] > rack["power_kw"]
 
 
@@ -62,3 +61,45 @@ def test_energy_and_carbon_follow_the_meter():
     assert row["power_kw"] == pytest.approx(1.3 * row["it_power_kw"])
     assert row["energy_mwh"] == pytest.approx(0.8 * row["power_kw"] / 1e3 * row["days_to_train"] * 24)
     assert row["carbon_tonnes"] == pytest.approx(row["energy_mwh"] / 2)
+
+
+def test_a_users_own_system_costs_what_they_say():
+    half = {"like": "gb200", "system_gpus": 36, "rack_servers": 9, "scale_up_domain": 36}
+    sections = {
+        "catalog": {"accelerator": {"nvl36": half | {"system_price_usd": 2e6, "system_power_kw": 66}}}
+    }
+    lines = bill_of_materials(*machine_for(sections, accelerator="nvl36", gpus=72)).lines
+    assert sum(line.usd for line in lines if line.in_server) == pytest.approx(4e6)
+    assert sum(line.watts for line in lines if line.in_server) == pytest.approx(132e3)
+
+
+def test_a_dearer_part_or_a_cooler_chip_moves_the_server():
+    usual = row_of()
+    dearer = row_of(sections={"catalog": {"host": {"default": {"dram_usd_per_gb": 27}}}})
+    assert dearer["capex_usd"] - usual["capex_usd"] == pytest.approx(32 * 2048 * 20)
+    cooler = row_of(sections={"catalog": {"accelerator": {"h100-sxm": {"tdp_w": 500}}}})
+    assert usual["it_power_kw"] - cooler["it_power_kw"] == pytest.approx(256 * 0.2)
+
+
+def test_no_rack_holds_more_than_rack_kw():
+    row = row_of(gpus=1024, rack_kw=41, scale_up_domain=256)
+    assert row["it_power_kw"] / row["racks"] <= 41
+
+
+def test_spares_for_racks_are_whole_racks():
+    assert machine_for(accelerator="gb200", gpus=720, spare_fraction=0.01).layout.spare_servers == 18
+
+
+def test_a_host_that_nobody_sells_is_marked_and_any_unreleased_part_is_waited_for():
+    assert row_of(cpu_cores=32, host_memory_gb=512)["maturity"] == "shipping"
+    assert row_of(cpu_cores=8)["maturity"] == "hypothetical"
+    assert row_of(accelerator="gb200", host_memory_gb=2048)["maturity"] == "hypothetical"
+    assert row_of(optics="cpo")["days_to_result"] > row_of()["days_to_result"] + 200
+
+
+def test_a_slow_pool_never_slows_a_job():
+    small = {"gpus": 8, "host_memory_gb": 512, "rails": 1, "nic_gbps": 100}
+    bare, pooled = (
+        row_of(LLAMA | {"global_batch": 64}, memory_pool=kind, **small) for kind in ("none", "rdma")
+    )
+    assert pooled["step_time_s"] <= bare["step_time_s"] * 1.001

@@ -38,7 +38,7 @@ def test_every_entry_fills_every_field_of_its_record():
             missing = {
                 key for key, value in figures.bind(record, kind, name)._asdict().items() if np.isnan(value)
             }
-            assert missing <= {"packet_loss"}, (kind, name)
+            assert missing <= {"packet_loss", "included_parts_usd", "included_parts_w"}, (kind, name)
 
 
 def test_a_plain_number_is_certain_and_a_range_is_drawn():

@@ -38,7 +38,6 @@ class Line(NamedTuple):
 class Bill(NamedTuple):
     lines: tuple[Line, ...]
     it_w: Array
-    server_w: Array  # one server, as built
     racks: Array
 
     def usd(self, *groups: str) -> Array:
@@ -144,15 +143,25 @@ def _storage(hw: Hardware, layout: Layout) -> list[Line]:
 # fmt: on
 
 
+def server_parts(hw: Hardware, layout: Layout) -> tuple[Array, Array]:
+    """The price and power of all that the servers hold, but for the first line's bare servers."""
+    lines = [
+        line for part in (_servers, _scale_up, _scale_out) for line in part(hw, layout) if line.in_server
+    ]
+    return sum(line.usd for line in lines[1:]), sum(line.watts for line in lines[1:])
+
+
 def _racks(hw: Hardware, layout: Layout, lines: list[Line]) -> Array:
     """Switches, storage and pools first take the power that the servers leave free in a lone rack."""
-    compute = count_up(layout.servers / layout.servers_per_rack)
+    built_w = sum(line.watts for line in lines if line.in_server) / layout.servers
+    by_power = np.maximum(np.floor(hw.cluster.rack_w / np.maximum(built_w, 1) + 1e-6), 1)
+    compute = count_up(layout.servers / np.minimum(layout.servers_per_rack, by_power))
     support_w = sum(line.watts for line in lines if not line.in_server)
     boxes_w = sum(line.watts for line in lines if not line.in_server and line.group in ("storage", "memory"))
     units = layout.clos.switches * hw.switch.rack_units + boxes_w / STORAGE_W_PER_RACK_UNIT
     support = count_up(np.maximum(support_w / hw.cluster.rack_w, units / SUPPORT_RACK_UNITS))
     shares_one_rack = (layout.servers < layout.servers_per_rack) & (
-        layout.servers * layout.server_w + support_w <= hw.cluster.rack_w
+        layout.servers * built_w + support_w <= hw.cluster.rack_w
     )
     return compute + np.where(shares_one_rack, 0, support)
 
@@ -173,5 +182,4 @@ def bill_of_materials(hw: Hardware, layout: Layout, racks: Array | None = None) 
         Line("extra", "Extra capital", 1.0 * (hw.site.extra_capex_usd > 0), "lot",
              hw.site.extra_capex_usd, 0.0, "site.extra_capex_usd"),
     )  # fmt: skip
-    server_w = sum(line.watts for line in lines if line.in_server) / layout.servers
-    return Bill((*lines, *plant), it_kw * KW, server_w, racks)
+    return Bill((*lines, *plant), it_kw * KW, racks)

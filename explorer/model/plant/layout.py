@@ -18,10 +18,9 @@ class Layout(NamedTuple):
     servers: Array  # hot spares included
     spare_servers: Array
     servers_per_rack: Array
-    server_w: Array  # as the vendor rates it
     scale_up_switches_crossed: Array  # 0 in a mesh; 3 once a domain outgrows one tier
     scale_up_cabled: Array
-    scale_up_optical: Array
+    scale_up_optical: Array  # the share of its links that copper cannot reach
     clos: Clos
     nic_links: Array
     copper_links: Array  # of the NIC links
@@ -74,7 +73,9 @@ def lay_out(hw: Hardware) -> Layout:
     """Takes nominal figures: a design is laid out once, and only its prices and rates are drawn."""
     cluster, gpu, scale_up = hw.cluster, hw.gpu, hw.scale_up
     working = count_up(cluster.gpus / gpu.gpus_per_server)
-    spares = count_up(working * cluster.spare_fraction)
+    # A full domain has no room for a spare, so spares come in whole domains.
+    domain_servers = count_up(cluster.domain / gpu.gpus_per_server)
+    spares = count_up(working * cluster.spare_fraction / domain_servers) * domain_servers
     servers = working + spares
     server_w = gpu.system_power_w * gpu.gpus_per_server / gpu.system_gpus
     per_rack = _servers_per_rack(hw, server_w)
@@ -92,12 +93,11 @@ def lay_out(hw: Hardware) -> Layout:
         servers=servers,
         spare_servers=spares,
         servers_per_rack=per_rack,
-        server_w=server_w,
         scale_up_switches_crossed=np.where(
             scale_up.switched, np.where(cluster.domain > scale_up.radix, 3, 1), 0
         ),
         scale_up_cabled=cluster.domain > gpu.gpus_per_server,
-        scale_up_optical=domain_racks > racks_in_reach(scale_up.copper_reach_m),
+        scale_up_optical=np.maximum(1 - racks_in_reach(scale_up.copper_reach_m) / domain_racks, 0),
         clos=clos,
         nic_links=servers * cluster.rails,
         copper_links=_copper_links(hw, clos, servers, per_rack),

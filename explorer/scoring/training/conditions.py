@@ -38,11 +38,9 @@ def loader_arguments(workload: Workload, machine: Machine, gpus_used: Array) -> 
 
 def spill_of(machine: Machine, net: Network, gpus_used: Array) -> Spill:
     hw = machine.hw
-    nic_share = np.where(hw.gpu.coherent_host, 0, np.minimum(net.out_bytes_s / host_bytes_s(hw), 1))
-    # A pool on the scale-out fabric has to wait for the NICs altogether.
-    return Spill(
-        memory_tiers(*machine, net, gpus_used), np.maximum(nic_share, hw.cluster.pool_over_scale_out)
-    )
+    apart = hw.gpu.coherent_host & ~hw.cluster.pool_over_scale_out
+    nic_share = np.where(apart, 0, np.minimum(net.out_bytes_s / host_bytes_s(hw), 1))
+    return Spill(memory_tiers(*machine, net, gpus_used), nic_share)
 
 
 def conditions(workload: Workload, rows: Sequence[Design], machine: Machine, gpus_used: Array) -> Conditions:
