@@ -114,6 +114,7 @@ class Host(NamedTuple):
     dram_bytes_s: Array
     usable_memory_share: Array
     link_efficiency: Array
+    offload_stall_share: Array
     core_usd: Array
     core_w: Array
     cores_per_gpu: Array

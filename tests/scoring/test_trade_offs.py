@@ -55,7 +55,7 @@ CASES = [
     ),
     ("scale_up", "pcie", "nvlink", TENSOR, EASY),
     ("scale_up_domain", 8, 64, but(EXPERTS, cooling="cold-plate"), but(EASY, cooling="cold-plate")),
-    ("scale_out", "tcp", "infiniband", SHARDED, EASY),
+    ("scale_out", "tcp", "infiniband", SHARDED, but(EASY, gpus=16)),
     ("switch", "qm9700", "quantum-x800", but(EXPERTS, gpus=4096, oversubscription=4), but(EASY, gpus=64)),
     ("nic_gbps", 100, 400, SHARDED, EASY),
     ("rails", 1, 8, SHARDED, EASY),

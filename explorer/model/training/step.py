@@ -17,9 +17,10 @@ class Spill(NamedTuple):
 
     tiers: memory_tiers.Tiers
     nic_share: Array  # of the host link, taken by the NICs while they are busy
+    stall_share: Array  # of a copy that runs beside the kernels, and holds them up all the same
 
 
-NO_SPILL_COST = Spill(memory_tiers.BOUNDLESS, 0.0)
+NO_SPILL_COST = Spill(memory_tiers.BOUNDLESS, 0.0, 0.0)
 
 
 class Step(NamedTuple):
@@ -120,7 +121,8 @@ def _gradient_s(net: Network, plan: Plan, work: Work, free_s: Array) -> tuple[Ar
 def _offload_s(work: Work, spill: Spill, nic_busy_s: Array) -> Array:
     moving_s = work.offload_moved_bytes * memory_tiers.seconds_per_byte(spill.tiers, work.offload_held_bytes)
     # NIC traffic on the same PCIe link takes its part of the window first.
-    return exposed(moving_s, exposed(work.offload_window_s, spill.nic_share * nic_busy_s))
+    window_s = exposed(work.offload_window_s, spill.nic_share * nic_busy_s)
+    return moving_s - (1 - spill.stall_share) * np.minimum(moving_s, window_s)
 
 
 def step(net: Network, plan: Plan, work: Work, spill: Spill) -> Step:

@@ -40,7 +40,7 @@ def spill_of(machine: Machine, net: Network, gpus_used: Array) -> Spill:
     hw = machine.hw
     apart = hw.gpu.coherent_host & ~hw.cluster.pool_over_scale_out
     nic_share = np.where(apart, 0, np.minimum(net.out_bytes_s / host_bytes_s(hw), 1))
-    return Spill(memory_tiers(*machine, net, gpus_used), nic_share)
+    return Spill(memory_tiers(*machine, net, gpus_used), nic_share, hw.host.offload_stall_share)
 
 
 def conditions(workload: Workload, rows: Sequence[Design], machine: Machine, gpus_used: Array) -> Conditions:
