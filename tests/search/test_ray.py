@@ -8,6 +8,7 @@ import signal
 import socket
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -144,9 +145,9 @@ def test_two_nodes_give_the_same_run_when_one_is_killed(cluster, add_node, start
     doomed, _ = add_node(), add_node()
     driver = start("--trials", reference.trials, env={"RAY_ADDRESS": cluster.address}).wait_for_parts(1)
     raylet = doomed.all_processes["raylet"][0].process
-    loaded = [area.path for process in family(raylet.pid) for area in process.memory_maps()]
-    assert any("pyarrow/_parquet" in path for path in loaded), "the node has no worker of this sweep"
-    assert driver.poll() is None
+    while not any("ray::explorer_task" in process.cmdline() for process in survivors(family(raylet.pid))):
+        assert driver.poll() is None, "the node never ran a task of this sweep"
+        time.sleep(0.02)
     cluster.remove_node(doomed, allow_graceful=False)
     driver.finish(0)
     reference.assert_equals(driver.out)
