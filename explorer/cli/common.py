@@ -57,21 +57,12 @@ def print_json(value: Any) -> None:
 
 def stdout_console() -> "Console":
     """The console for results. Text is never read as markup: style it with `rich.text.Text`."""
-    return _console(stderr=False)
+    from rich.console import Console
 
-
-def stderr_console() -> "Console":
-    """The console for progress and warnings."""
-    return _console(stderr=True)
+    width = None if sys.stdout.isatty() else _UNLIMITED_WIDTH
+    return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 def warn(message: str) -> None:
     """One line on standard error."""
     print(f"warning: {message}", file=sys.stderr)
-
-
-def _console(*, stderr: bool) -> "Console":
-    from rich.console import Console
-
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNLIMITED_WIDTH
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)

@@ -1,6 +1,5 @@
 """The catalogue and a model's shape, as JSON values and as text that fits 80 columns."""
 
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,8 +8,8 @@ from explorer.catalog.models import shape_of
 from explorer.model.transformer import Shape, active_parameters, parameters
 from explorer.space.design import resolve_design
 from explorer.space.knobs import KNOBS
+from explorer.views.prose import wrapped
 
-_WIDTH = 80
 _REFERENCE_GPUS = 1024  # shared storage grows with the cluster, so the design needs a size
 
 
@@ -103,9 +102,7 @@ def _pairs(values: Mapping[str, Any]) -> list[str]:
 
 
 def _wrap(text: str, lead: str) -> list[str]:
-    return textwrap.wrap(
-        text, _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False
-    )
+    return wrapped(text, lead).splitlines()
 
 
 def _shown(value: Any) -> str:

@@ -12,7 +12,8 @@ from explorer.analysis.wording import MISSING, amount, relative, setting
 from explorer.analysis.worth import KnobWorth, ValueWorth, Worth
 from explorer.views import format as fmt
 from explorer.views.answer import ID_LENGTH, lower_title
-from explorer.views.prose import bullets, introduction, mark, page, section, table, wrapped
+from explorer.views.introduction import introduction, mark
+from explorer.views.prose import bullets, page, section, table, wrapped
 
 LONGEST_VALUE = 24
 DESIGNS_SHOWN = 3

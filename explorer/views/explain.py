@@ -9,7 +9,8 @@ from explorer.analysis.sensitivity import RankedInput, Sensitivity, Spread
 from explorer.analysis.wording import amount, percent, relative, setting, span
 from explorer.views import format as fmt
 from explorer.views.answer import lower_title
-from explorer.views.prose import WIDTH, bullets, introduction, mark, page, section, table, wrapped
+from explorer.views.introduction import introduction, mark
+from explorer.views.prose import WIDTH, bullets, page, section, table, wrapped
 
 BAR = 12
 LEAST_SHARE = 0.001

@@ -38,7 +38,8 @@ def _among(choice: Choice) -> str:
 def why_empty(run: Run, choice: Choice) -> str:
     if run.front.is_empty():
         return answer.why_nothing(run, answer.answer_of(run).misses)
-    return f"This run has no feasible design{_among(choice)}."
+    hint = " Names must match the result columns exactly, as 'h100-sxm' and 'roce' do."
+    return f"This run has no feasible design{_among(choice)}." + hint * ("'" in (choice.where or ""))
 
 
 def print_front(run: Run, console: Console, choice: Choice, rows: Sequence[Row]) -> None:

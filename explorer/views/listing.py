@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
 
 from rich.console import Console
 from rich.text import Text
@@ -10,28 +11,21 @@ from explorer.analysis.shortlist import Row
 from explorer.space.space import Space
 from explorer.views import answer
 from explorer.views import format as fmt
+from explorer.views.prose import WIDTH, aligned, wrapped
 
-_WIDTH = 80
 _WIDEST = 120
 _GAP = "  "
 _INDENT = " " * (answer.ID_LENGTH + len(_GAP))
 
 
 def _width(console: Console) -> int:
-    return max(min(console.width, _WIDEST), 40) if console.is_terminal else _WIDTH
-
-
-def _wrapped(text: str, width: int, indent: str = "") -> str:
-    printable = "".join(letter if letter.isprintable() else " " for letter in text)
-    return textwrap.fill(
-        printable, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
-    )
+    return max(min(console.width, _WIDEST), 40) if console.is_terminal else WIDTH
 
 
 def print_paragraph(console: Console, text: str, style: str = "") -> None:
     """Wrapped text and an empty line; nothing for no text."""
     if text:
-        console.print(Text(_wrapped(text, _width(console)) + "\n", style), soft_wrap=True)
+        console.print(Text(wrapped(text, width=_width(console)) + "\n", style), soft_wrap=True)
 
 
 def print_designs(console: Console, space: Space, rows: Sequence[Row]) -> None:
@@ -39,7 +33,7 @@ def print_designs(console: Console, space: Space, rows: Sequence[Row]) -> None:
     chances = ["p_on_front"] if "p_on_front" in rows[0] else []
     chances += ["p_within_limits"] if space.limits and "p_within_limits" not in space.objectives else []
     columns, grid = _fitted(list(space.objectives), chances, rows, width)
-    header, *bodies = _aligned(
+    header, *bodies = _blocks(
         ["Design", *(row.get("design_id", "")[: answer.ID_LENGTH] for row in rows)], grid
     )
     lines = [Text(line, "bold") for line in header]
@@ -48,7 +42,7 @@ def print_designs(console: Console, space: Space, rows: Sequence[Row]) -> None:
         lines += [Text(line) for line in body]
         lines[-len(body)].stylize("cyan", 0, answer.ID_LENGTH)
         for detail in filter(None, _details(row, space, further)):
-            lines.append(Text(_wrapped(detail, width, _INDENT)))
+            lines.append(Text(wrapped(detail, _INDENT, width=width)))
             lines[-1].highlight_regex(r"^ +\[[^]]*\]", "bold")
     console.print(Text("\n").join([*lines, Text()]), soft_wrap=True)
 
@@ -104,11 +98,11 @@ def _cells_width(cells: Sequence[Cell]) -> int:
     return max(len(line) for cell in cells for line in cell)
 
 
-def _aligned(firsts: Sequence[str], grid: Sequence[Sequence[Cell]]) -> Iterator[list[str]]:
+def _blocks(firsts: Sequence[str], grid: Sequence[Sequence[Cell]]) -> Iterator[list[str]]:
     """The lines of the header, then those of each row."""
-    widths = [answer.ID_LENGTH, *map(_cells_width, grid)]
-    for first, *others in zip(firsts, *grid, strict=True):
-        cells: list[Cell] = [[first], *others]
-        height = max(map(len, cells))
-        padded = [cell + [""] * (height - len(cell)) for cell in cells]
-        yield [_GAP.join(map(str.ljust, line, widths)).rstrip() for line in zip(*padded, strict=True)]
+    blocks = [
+        list(zip_longest([first.ljust(answer.ID_LENGTH)], *cells, fillvalue=""))
+        for first, *cells in zip(firsts, *grid, strict=True)
+    ]
+    lines = iter(aligned([line for block in blocks for line in block], left=len(grid) + 1, gap=_GAP))
+    return (list(islice(lines, len(block))) for block in blocks)

@@ -1,7 +1,6 @@
 """One design, and its ranked plans, as plain text within 80 columns."""
 
-import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from explorer.analysis.describe import describe
@@ -9,14 +8,13 @@ from explorer.scoring.plans import Plans
 from explorer.space.columns import COLUMNS
 from explorer.space.schema import PLAN_KNOBS
 from explorer.views import format as fmt
-
-WIDTH = 80
+from explorer.views.prose import WIDTH, aligned, wrapped
 
 _PLAN_COLUMNS = {
     "training": {
         "tp": "tp", "cp": "cp", "pp": "pp", "vpp": "vpp", "ep": "ep", "dp": "dp", "micro_batch": "mb",
-        "zero_stage": "ZeRO", "recompute": "recomp", "offload": "offld", "gpus_used": "GPUs", "memory_gb": "GB",
-        "mfu": "MFU", "days_to_train": "days",
+        "zero_stage": "ZeRO", "recompute": "recomp", "offload": "offld", "gpus_used": "GPUs",
+        "memory_gb": "GB", "mfu": "MFU", "days_to_train": "days",
     },
     "serving": {
         "tp": "tp", "pp": "pp", "ep": "ep", "attention_dp": "att dp", "dp": "dp", "concurrency": "conc",
@@ -31,27 +29,15 @@ _NOTES = {
 }
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, cells)) for cells in zip(header, *rows, strict=True)]
-    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else " "
-    return [gap.join(map(str.rjust, row, widths)) for row in (header, *rows)]
-
-
 def examples_text(questions: Mapping[str, str]) -> str:
     width = max(map(len, questions)) + 2
-    return "\n".join(
-        textwrap.fill(name.ljust(width) + question, WIDTH, subsequent_indent=" " * width)
-        for name, question in questions.items()
-    )
+    return "\n".join(wrapped(question, name.ljust(width)) for name, question in questions.items())
 
 
 def _figure_lines(row: Mapping[str, Any]) -> list[str]:
     """By group. A part that is zero is left out."""
-    lines, group = [], ""
+    lines: list[str] = []
+    group = ""
     for name, column in COLUMNS.items():
         is_part = name.startswith(("time_", "capex_")) and name != "capex_usd"
         if column.group == "Verdict" or row[name] is None or (is_part and abs(row[name]) < 1e-6):
@@ -66,22 +52,30 @@ def _figure_lines(row: Mapping[str, Any]) -> list[str]:
 
 def design_text(row: Mapping[str, Any], kind: str) -> str:
     verdict = "Feasible." if row["feasible"] else f"Not feasible: {row['reason']}."
-    lines = [_wrapped(f"{describe(row)} [{row['design_id']}, {row['maturity']}]"), _wrapped(verdict)]
-    if row["bottleneck"] is None:
-        return "\n".join(lines)
-    plan = ", ".join(f"{knob}={fmt.value(knob, row[knob])}" for knob in PLAN_KNOBS if row[knob] is not None)
-    lines += [_wrapped(f"Plan: {plan}"), f"Bottleneck: {row['bottleneck']}. Evidence: {row['evidence']}."]
-    return "\n".join([*lines, *_figure_lines(row), "", _wrapped(_NOTES[kind])])
+    said = [f"{describe(row)} [{row['design_id']}, {row['maturity']}]", verdict]
+    figures = []
+    if row["bottleneck"] is not None:
+        plan = (f"{knob}={fmt.value(knob, row[knob])}" for knob in PLAN_KNOBS if row[knob] is not None)
+        said += [f"Plan: {', '.join(plan)}", f"Bottleneck: {row['bottleneck']}. Evidence: {row['evidence']}."]
+        figures = [*_figure_lines(row), "", wrapped(_NOTES[kind])]
+    return "\n".join([*(wrapped(text, indent="  ") for text in said), *figures])
 
 
 def plans_text(design: Mapping[str, Any], ranked: Plans, kind: str) -> str:
-    lines = [_wrapped(describe(design)), ""]
+    lines = [wrapped(describe(design)), ""]
     if ranked.plans:
-        columns = _PLAN_COLUMNS[kind]
+        # Precision and software are never solved, so they differ only where the file lists several.
+        best, chosen = ranked.plans[0], ("precision", "software")
+        alike = [name for name in chosen if all(plan[name] == best[name] for plan in ranked.plans)]
+        if alike:
+            lines.insert(1, wrapped(", ".join(f"{name}={best[name]}" for name in alike)))
+        columns = {name: name for name in chosen if name not in alike} | _PLAN_COLUMNS[kind]
         cells = [[fmt.value(name, plan.get(name)) for name in ("rank", *columns)] for plan in ranked.plans]
-        lines += _table(["#", *columns.values()], [[_SHORT.get(cell, cell) for cell in row] for row in cells])
+        rows = [["#", *columns.values()], *([_SHORT.get(cell, cell) for cell in row] for row in cells)]
+        roomy = aligned(rows)
+        lines += roomy if len(roomy[0]) <= WIDTH else aligned(rows, gap=" ")
     else:
-        lines.append(_wrapped(f"No plan: {ranked.reason}."))
+        lines.append(wrapped(f"No plan: {ranked.reason}."))
     if ranked.rejected:
         lines += ["", "Rejected", *(f"{count:>9,}  {reason}" for reason, count in ranked.rejected.items())]
     return "\n".join(lines)
