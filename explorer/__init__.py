@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         export,
         load_space,
         open_run,
+        plans,
         plot,
         report,
         sensitivity,

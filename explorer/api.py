@@ -31,6 +31,7 @@ __all__ = [
     "export",
     "load_space",
     "open_run",
+    "plans",
     "plot",
     "report",
     "sensitivity",
@@ -53,23 +54,23 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score the one design that a space describes, and return its result columns.
 
+    Of several listed values of a plan knob, the best is taken.
     With `workload`, the same hardware is scored on that space's workload, plan and limits.
     """
-    from explorer.scoring.score import evaluate_design
+    from explorer.analysis.single import best_row
 
     loaded = as_space(space)
     if workload is not None:
         other = workload if isinstance(workload, Space) else load_space(workload, need_cluster=False)
         loaded = loaded.with_workload(other)
-    return evaluate_design(loaded, loaded.only_design(), draws=draws, seed=seed)
+    return best_row(loaded, draws=draws, seed=seed)
 
 
 def plans(space: SpaceLike, top: int = 10) -> "Plans":
     """Rank the plans for the one cluster that a space describes, and count the rejected ones by reason."""
-    from explorer.scoring.plans import rank_plans
+    from explorer.analysis.single import best_plans
 
-    loaded = as_space(space)
-    return rank_plans(loaded, loaded.only_design(), top)
+    return best_plans(as_space(space), top)
 
 
 def sweep(

@@ -87,6 +87,6 @@ def plans(
     if as_json:
         print_json(ranked._asdict())
     else:
-        print(plans_text(loaded.only_design(), ranked, loaded.workload.kind))
+        print(plans_text(loaded.listed_plans()[0], ranked, loaded.workload.kind))
     if not ranked.plans:
         raise typer.Exit(EXIT_NOTHING_FEASIBLE)

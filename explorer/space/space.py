@@ -1,8 +1,10 @@
 """A loaded space: the workload, the choices for each knob, the goals and the figures. It needs no file."""
 
 import math
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from explorer.catalog.entries import Catalog
@@ -16,6 +18,8 @@ from explorer.space.knobs import KNOBS, SOFTWARE_KINDS
 from explorer.space.workload import Data, Workload
 
 __all__ = ["Data", "Design", "Limit", "Option", "Space", "Workload"]
+
+MOST_LISTED_PLANS = 256  # each is solved on its own
 
 _NO_OPTION = Option({})
 
@@ -68,14 +72,16 @@ class Space:
     def only_design(self) -> Design:
         """The one design of a space that leaves no choice."""
         if self.axes:
-            several = ", ".join(f"{name} ({len(values)})" for name, values in self.axes.items())
-            name, values = next(iter(self.axes.items()))
-            key = f"{KNOBS[name].section}.{name}" if name in KNOBS else "option"
-            raise InputError(
-                f"{self.name}: one design is needed, but there are several choices for {several}; fix each, "
-                f"as with --set {key}={'auto' if values[-1] is None else values[-1]}, or run `explorer sweep`"
-            )
+            raise self._several(self.axes)
         return self.resolve({})
+
+    def listed_plans(self) -> list[Design]:
+        """The space's one cluster, with each combination of the values that are listed for plan knobs."""
+        hardware = _hardware(self.axes)
+        if hardware or self.size > MOST_LISTED_PLANS:
+            raise self._several(hardware or self.axes)
+        points = product(*(range(len(values)) for values in self.axes.values()))
+        return [self.design(point) for point in points]
 
     def with_workload(self, other: "Space") -> "Space":
         """The same hardware and assumptions, with the other's workload, plan, objectives and limits."""
@@ -131,6 +137,16 @@ class Space:
             existing_gpus=saved["existing_gpus"],
             gpus_range=saved["gpus_range"] and tuple(saved["gpus_range"]),
             least_storage_tb=saved["least_storage_tb"],
+        )
+
+    def _several(self, axes: Mapping[str, tuple[Any, ...]]) -> InputError:
+        several = ", ".join(f"{name} ({len(values)})" for name, values in axes.items())
+        name, values = next(iter(axes.items()))
+        key = f"{KNOBS[name].section}.{name}" if name in KNOBS else "option"
+        setting = shlex.quote(f"{key}={'auto' if values[-1] is None else values[-1]}")
+        return InputError(
+            f"{self.name}: one design is needed, but there are several choices for {several}; fix each, "
+            f"as with --set {setting}, or run `explorer sweep`"
         )
 
     def _option(self, choices: Mapping[str, Any]) -> Option:

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tests.support import SPACES
+import explorer
+from tests.support import SMALL, SPACES, plan_in, row_of, space_of
 
 REFERENCE = SPACES / "reference-h100.toml"
 
@@ -68,3 +69,31 @@ def test_init_writes_one_file_and_never_replaces_it(tmp_path):
     assert written.read_text() == (SPACES / "budget-70b.toml").read_text()
     written.write_text("mine")
     assert (run("init", cwd=tmp_path).returncode, written.read_text()) == (2, "mine")
+
+
+def test_a_listed_plan_knob_takes_its_best_value():
+    rows = [row_of(SMALL, {"tp": tp}, gpus=16) for tp in (2, 8)]
+    fastest = min(rows, key=lambda row: row["days_to_train"])
+    # tp = 3 does not divide the heads.
+    assert row_of(SMALL, {"tp": [2, 3, 8]}, gpus=16) == fastest
+    ranked = explorer.plans(space_of(SMALL, {"tp": [2, 3, 8, "auto"]}, gpus=16), top=10_000)
+    days = [plan["days_to_train"] for plan in ranked.plans]
+    assert days == sorted(days)
+    assert {2, 8} < {plan["tp"] for plan in ranked.plans}
+    assert len({tuple(plan_in(plan).values()) for plan in ranked.plans}) == len(days)
+    assert [plan["rank"] for plan in ranked.plans] == list(range(1, len(days) + 1))
+
+
+def test_listed_serving_plans_keep_the_latency_promise():
+    workload = {"kind": "serving", "model": "llama3-70b", "input_tokens": 1024, "output_tokens": 256}
+    plan = {"tp": 8, "concurrency": [4, 256]}
+    assert row_of(workload, plan, gpus=8)["concurrency"] == 256
+    promise = {"limits": {"tpot_ms": {"max": 25}}}
+    assert row_of(workload, plan, promise, gpus=8)["concurrency"] == 4
+    ranked = explorer.plans(space_of(workload, plan, promise, gpus=8))
+    assert {one["concurrency"] for one in ranked.plans} == {4}
+
+
+def test_only_cluster_knobs_are_named_as_having_several_choices():
+    with pytest.raises(explorer.InputError, match=r"choices for gpus \(2\); fix"):
+        row_of(SMALL, {"tp": [2, 8]}, gpus=[8, 16])
