@@ -1,6 +1,7 @@
 """`[cluster]`, `[plan]`, `[[option]]` and `[existing]`: the choices that each knob has."""
 
 import unicodedata
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -154,6 +155,18 @@ def check_cluster(cluster: Table, choices: Choices, options: Mapping[str, Option
     for name in choices:
         if options and cluster.was_set(name) and all(name in option.knobs for option in options.values()):
             cluster.refuse(name, f"has no effect, as every [[option]] gives it; set option.NAME.{name}")
+
+
+def warn_of_stale_quotes(cluster: Table, choices: Choices, options: Mapping[str, Option]) -> None:
+    """A quote stays as it is when `--set` changes the hardware that it was for."""
+    for label, option in options.items():
+        changed = [name for name in choices if cluster.was_set(name) and name not in option.knobs]
+        if changed and option.price_usd is not None:
+            warnings.warn(
+                f"--set changes {', '.join(changed)} of option {label!r}, but its capex is still the quoted "
+                f"price_usd of {option.price_usd:,.0f}; check that the quote is for this hardware",
+                stacklevel=2,
+            )
 
 
 def read_existing(table: Table, catalog: Catalog, choices: Choices, options: Mapping[str, Option]) -> int:

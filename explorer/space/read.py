@@ -17,6 +17,7 @@ from explorer.space.cluster import (
     read_existing,
     read_label,
     read_options,
+    warn_of_stale_quotes,
 )
 from explorer.space.currencies import rates_of
 from explorer.space.document import Table
@@ -65,6 +66,7 @@ def load_space(
     name = top.read("name", read_label) or Path(top.source.label).stem
     top.source.raise_problems()
     assert workload is not None  # or there would have been a problem
+    warn_of_stale_quotes(cluster, choices, options)
 
     sizes = choices["gpus"] if isinstance(cluster.values.get("gpus"), dict) else None
     gpus_range = (sizes[0], sizes[-1]) if sizes else None

@@ -409,3 +409,13 @@ def test_another_workload_runs_on_the_same_machine():
     assert {name for name in KNOBS if before[name] != after[name]} == {"software", "zero_stage"}
     assert (served.workload.kind, served.limits) == ("serving", {})
     assert served.catalog.entry("engine", "mine").figures == load_catalog().entry("engine", engine).figures
+
+
+def test_a_quote_for_other_hardware_is_pointed_out():
+    document = {
+        "workload": {"model": "llama3-8b", "tokens": "1T", "seq_len": 4096, "global_batch": 512},
+        "cluster": {"accelerator": "h100-sxm", "gpus": 64},
+        "option": [{"name": "A", "price_usd": "2M"}],
+    }
+    with pytest.warns(UserWarning, match="changes gpus of option 'A'.*2,000,000"):
+        load_space(document, ["cluster.gpus=128"])
