@@ -1,6 +1,5 @@
 """Write one design as a space file that needs no other file, and loads to the same design and figures."""
 
-import json
 import math
 import re
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from explorer.catalog.load import load_catalog
 from explorer.catalog.models import shape_of
 from explorer.space.currencies import RATE_PREFIX, Rates, is_rate, rates_of
 from explorer.space.knobs import KNOBS
+from explorer.space.schema import design_of
 from explorer.space.space import Space
 from explorer.space.workload import WORKLOAD_KEYS, Workload, filled_data
 
@@ -39,12 +39,9 @@ def fixed_space_toml(space: Space, row_or_design: Mapping[str, Any]) -> str:
 
 def _design(space: Space, row: Mapping[str, Any]) -> dict[str, Any]:
     """A result row holds the plan as solved, and in `given` the part of it that was not."""
-    knobs = {name: row.get(name) for name in ("option", *KNOBS)}
     if row.get("given") is not None:
-        solved = [
-            n for n, knob in KNOBS.items() if knob.section == "plan" and n not in ("precision", "software")
-        ]
-        knobs |= dict.fromkeys(solved) | json.loads(row["given"])
+        return design_of(space, row)
+    knobs = {name: row.get(name) for name in ("option", *KNOBS)}
     return space.resolve(knobs | ({"price_usd": row["price_usd"]} if "price_usd" in row else {}))
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from explorer.catalog.load import load_catalog
 from explorer.space.read import load_space
+from explorer.space.schema import given_text
 from explorer.space.write import fixed_space_toml
 
 TRAINING = {"model": "llama3-70b", "tokens": "15T", "seq_len": 8192, "global_batch": {"min": 64, "max": 99}}
@@ -97,5 +98,5 @@ def test_a_written_file_can_be_given_another_accelerator():
 def test_a_row_keeps_only_the_plan_that_was_given():
     space = load_space({"workload": TRAINING, "cluster": CLUSTER, "plan": {"pp": 2, "precision": "fp8"}})
     design = space.only_design()
-    row = design | {"tp": 8, "recompute": "full", "given": '{"pp": 2}', "mfu": 0.4}
+    row = design | {"tp": 8, "recompute": "full", "given": given_text(design), "mfu": 0.4}
     assert reloaded(space, row).only_design() == design
