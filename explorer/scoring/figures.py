@@ -150,3 +150,8 @@ def shared_if_equal(values: Array) -> Array:
     """A scalar needs no gathering, and lets the formulas skip branches."""
     first = np.ravel(values)[0]
     return first if np.all(values == first) else values
+
+
+def scalars(record: Any) -> Any:
+    """One design's records with scalars for columns, to broadcast against a flat array of plans."""
+    return map_arrays(lambda values: np.ravel(values)[0], record)

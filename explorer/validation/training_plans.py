@@ -6,13 +6,12 @@ from itertools import product
 import numpy as np
 
 from explorer.errors import InputError
-from explorer.model.arrays import Array
 from explorer.model.network.rates import network
 from explorer.model.training.memory import memory, usable_bytes
 from explorer.model.training.records import OFFLOAD, RECOMPUTE, Plan, Software, usual_expert_tp
 from explorer.model.training.step import step
 from explorer.model.training.work import work
-from explorer.scoring.figures import Figures, map_arrays
+from explorer.scoring.figures import Figures, scalars
 from explorer.scoring.machine import machine_of
 from explorer.scoring.training.candidates import join, layouts, take
 from explorer.scoring.training.conditions import spill_of
@@ -75,10 +74,6 @@ def _solved_layouts(workload: Workload, design: Design, dp: int | None) -> Plan:
     return plan
 
 
-def _scalar(value: Array) -> Array:
-    return np.ravel(value)[0]
-
-
 def solved(figures: Figures, workload: Workload, design: Design, dp: int | None) -> Design:
     """The design has been through `with_profile`. Where no plan fits, the smallest stands in."""
     design = _implied(workload, design, dp)
@@ -98,12 +93,12 @@ def solved(figures: Figures, workload: Workload, design: Design, dp: int | None)
 
 
 def _best(figures: Figures, workload: Workload, design: Design, plan: Plan) -> int:
-    job, settings = job_of(workload), map_arrays(_scalar, settings_of([design]))
+    job, settings = job_of(workload), scalars(settings_of([design]))
     held_bytes = memory(job, plan, settings).total
     fitting = np.flatnonzero(held_bytes <= usable_bytes(design["hbm_gb"] * 1e9))
     if not len(fitting):
         return int(held_bytes.argmin())
-    plan, machine = take(plan, fitting), map_arrays(_scalar, machine_of(figures, [design]))
+    plan, machine = take(plan, fitting), scalars(machine_of(figures, [design]))
     net, software = network(*machine), figures.bind(Software, "software", design["software"])
     held = memory(job, plan, settings)
     load = work(job, plan, settings, machine.hw.gpu, software, design["scale_up_domain"], held)

@@ -124,7 +124,7 @@ def _panel(quantity: str, points: Sequence[Mapping[str, Any]]) -> "alt.LayerChar
     wide = ends[1] > 20 * ends[0]
     scale, axis = (
         alt.Scale(type="log" if wide else "linear", domain=ends, nice=False),
-        alt.Axis(grid=False, format="~g"),
+        alt.Axis(grid=False, format=",.4~r"),
     )
     x = alt.X("measured:Q", scale=scale, axis=axis, title=f"measured {quantity}")
     y = alt.Y("predicted:Q", scale=scale, axis=axis, title=f"predicted {quantity}")

@@ -15,7 +15,7 @@ from explorer.model.training.records import Plan, Software
 from explorer.model.training.step import NO_SPILL_COST, step
 from explorer.model.training.weights import weights
 from explorer.model.training.work import work
-from explorer.scoring.figures import Figures, map_arrays
+from explorer.scoring.figures import Figures, scalars
 from explorer.scoring.machine import machine_of
 from explorer.scoring.training.candidates import layouts, take
 from explorer.scoring.training.inputs import job_of, settings_of, with_profile
@@ -33,9 +33,9 @@ class Bench:
         space = space_of(workload, knobs, **{"gpus": 1152} | cluster)
         self.workload, self.design = space.workload, with_profile(space.catalog, space.only_design())
         figures = Figures(space.catalog)
-        self.machine = map_arrays(lambda x: np.ravel(x)[0], machine_of(figures, [self.design]))
+        self.machine = scalars(machine_of(figures, [self.design]))
         self.job, self.net = job_of(space.workload), network(*self.machine)
-        self.settings = map_arrays(lambda x: np.ravel(x)[0], settings_of([self.design]))
+        self.settings = scalars(settings_of([self.design]))
         self.software = figures.bind(Software, "software", self.design["software"])
 
     def memory(self, plan):

@@ -12,7 +12,7 @@ from explorer.model.training.memory import Memory, memory
 from explorer.model.training.records import Plan, Software
 from explorer.model.training.step import NO_SPILL_COST, Step, step
 from explorer.model.training.work import Work, work
-from explorer.scoring.figures import Figures, map_arrays
+from explorer.scoring.figures import Figures, scalars
 from explorer.scoring.machine import machine_of
 from explorer.scoring.training.candidates import MEMORY, fitted, layouts, take
 from explorer.scoring.training.inputs import job_of, plan_code, settings_of
@@ -35,10 +35,6 @@ def unpack(cells: Array) -> tuple[Plan, Work, Array]:
     return Plan(*cells[:count]), Work(*cells[count:-1]), cells[-1].astype(int)
 
 
-def _scalar(value: Array) -> Array:
-    return np.ravel(value)[0]
-
-
 def _parts(count: int) -> list[slice]:
     return [slice(start, start + CHUNK_CELLS) for start in range(0, count, CHUNK_CELLS)]
 
@@ -53,9 +49,9 @@ class PlanTable:
     def __init__(self, figures: Figures, workload: Workload, design: Design) -> None:
         hw, layout = machine_of(figures, [design])
         self._design, self._job, self._gpu = design, job_of(workload), hw.gpu
-        self._settings = map_arrays(_scalar, settings_of([design]))
+        self._settings = scalars(settings_of([design]))
         self._software = figures.bind(Software, "software", design["software"])
-        self._net = map_arrays(_scalar, with_perfect_scale_out(network(hw, layout)))
+        self._net = scalars(with_perfect_scale_out(network(hw, layout)))
         self.rejected: Counter[str] = Counter()
         self.least_bytes = np.inf  # the smallest memory of any plan tried
         # A row for each field of Plan and Work, and a last one for the place in `sizes`.
