@@ -1,10 +1,11 @@
 """`[assumptions]` and `[catalog.KIND.NAME]`: the user's own figures, laid over the shipped catalogue."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from explorer.catalog.entries import BASES, Catalog, Figure, fold
+from explorer.catalog.entries import BASES, Catalog, Entry, Figure, fold
 from explorer.catalog.models import shape_of
 from explorer.errors import InputError
 from explorer.space.bounds import check_bound
@@ -17,6 +18,7 @@ from explorer.space.quantities import parse_quantity
 
 _Place = tuple[str, Table, str]  # an entry's name, the table that holds it and its key there
 
+_ODD_PRICE_RATIO = 30  # below the 100 of cents for dollars, and above any real discount or premium
 _FIGURE_PARTS = ("value", "low", "high", "basis", "source", "note")
 _DIVISORS = ("gpus_per_server", "system_gpus", "ports", "radix", "max_domain", "usual_up_to_gbps")
 _BASIS = Key("basis", "catalog", "str", "", "", choices=choices(*BASES))
@@ -32,7 +34,9 @@ def apply_overrides(catalog: Catalog, files: Sequence[Table], elsewhere: Mapping
         catalog = _with_rates(catalog, table)
     for file, table in zip(files, assumptions, strict=True):
         table.allow([*catalog.fields("assumptions"), "usd_per"], elsewhere)
-        catalog = catalog.with_entry("assumptions", "default", _entry_values(catalog, "assumptions", table))
+        values = _entry_values(catalog, "assumptions", table)
+        _warn_of_odd_prices(catalog.entry("assumptions", "default"), values, table)
+        catalog = catalog.with_entry("assumptions", "default", values)
         kinds = file.table("catalog")
         kinds.allow(
             [kind for kind in catalog.kinds if kind != "assumptions"], {"assumptions": "write [assumptions]"}
@@ -74,6 +78,8 @@ def _with_entries(catalog: Catalog, kind: str, kinds: Table) -> Catalog:
         entry.values.pop("like", None)
         entry.allow([*catalog.fields(kind), "aliases", "about", "like"])
         values = _entry_values(catalog, kind, entry)
+        if start := catalog.match(kind, like or name):
+            _warn_of_odd_prices(start, values, entry)
         if like and "default" in catalog.fields(kind) and not catalog.match(kind, name):
             values.setdefault("default", False)  # a copy of the default entry is not another default
         with holder.checking(key):
@@ -150,6 +156,19 @@ def _entry_values(catalog: Catalog, kind: str, table: Table) -> dict[str, Any]:
                 raise InputError(fault)
             values[key] = value
     return values
+
+
+def _warn_of_odd_prices(start: Entry, values: Mapping[str, Any], table: Table) -> None:
+    """Cents for dollars, or thousands for units, would otherwise give a result like any other."""
+    for key, usual in start.figures.items():
+        if key in values and usual.unit.startswith("USD") and usual.value and values[key].value:
+            typed = values[key].value
+            if not 1 / _ODD_PRICE_RATIO < typed / usual.value < _ODD_PRICE_RATIO:
+                warnings.warn(
+                    f"{table.source.label}: {key} is read as {typed:,.10g} {usual.unit}, where {start.kind} "
+                    f"{start.name} has {usual.value:,.10g}; check its unit",
+                    stacklevel=2,
+                )
 
 
 def _figure(raw: Any, unit: str, rates: Rates, table: Table) -> Figure:

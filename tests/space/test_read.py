@@ -419,3 +419,12 @@ def test_a_quote_for_other_hardware_is_pointed_out():
     }
     with pytest.warns(UserWarning, match="changes gpus of option 'A'.*2,000,000"):
         load_space(document, ["cluster.gpus=128"])
+
+
+def test_a_price_in_the_wrong_unit_is_pointed_out(recwarn):
+    space(assumptions={"electricity_usd_per_kwh": 0.4, "extra_capex_usd": "5M"})
+    assert not recwarn
+    with pytest.warns(UserWarning, match="electricity_usd_per_kwh is read as 9 USD/kWh"):
+        space(assumptions={"electricity_usd_per_kwh": 9})
+    with pytest.warns(UserWarning, match="system_price_usd is read as 250 USD"):
+        space(catalog={"accelerator": {"mine": {"like": "h100", "system_price_usd": 250}}})
