@@ -1,4 +1,7 @@
-"""The parts of a cluster, in base units. Fields are named after the catalogue's, which says what they mean."""
+"""The parts of a cluster, in base units.
+
+Fields are named after the catalogue's, which says what they mean.
+"""
 
 from typing import NamedTuple
 

@@ -37,7 +37,10 @@ def _server_per_s(hw: Hardware, networked: Array) -> Array:
 
 
 def _link_events_per_s(hw: Hardware, layout: Layout, rate: str) -> Array:
-    """Faults or flaps of scale-out links that the job feels. Between switches, adaptive routing hides most."""
+    """Faults or flaps of scale-out links that the job feels.
+
+    Between switches, adaptive routing hides most.
+    """
     optics, nic_optics, copper = (getattr(link, rate) for link in (hw.optics, hw.nic_optics, hw.copper))
     felt = 1 - hw.cluster.adaptive_routing * hw.reliability.rerouted_share
     optical = layout.nic_links - layout.copper_links

@@ -38,7 +38,9 @@ def host_bytes_s(hw: Hardware) -> Array:
 
 
 def storage_path_bytes_s(hw: Hardware) -> Array:
-    """Most that a server moves between storage and its GPUs; without direct reads, through a bounce buffer."""
+    """Most that a server moves between storage and its GPUs; without direct reads, through a bounce
+    buffer.
+    """
     links = hw.gpu.gpus_per_server * hw.gpu.pcie_bytes_s * hw.host.link_efficiency
     return np.where(hw.cluster.gpudirect_storage, links, np.minimum(links, hw.host.bounce_bytes_s))
 
@@ -95,7 +97,10 @@ def capacity_bytes(tiers: Tiers) -> Array:
 
 
 def seconds_per_byte(tiers: Tiers, resident_bytes: Array) -> Array:
-    """Mean time to move a byte of something that fills the fastest tier first. They share one path to the GPU."""
+    """Mean time to move a byte of something that fills the fastest tier first.
+
+    They share one path to the GPU.
+    """
     seconds, held = 0.0, 0.0
     for place, tier in enumerate(tiers):
         faster = (

@@ -24,20 +24,23 @@ def _scale_up(design: Design, gpu: Entry, fabric: Entry) -> Iterator[Refusal]:
         yield Refusal(
             "scale_up_domain",
             domain / most - 1,
-            f"scale_up_domain {domain:,} is above the largest {fabric.name} domain for this server, {most:,}; "
+            f"scale_up_domain {domain:,} is above the largest {fabric.name} domain for this server, "
+            f"{most:,}; "
             "take a smaller domain or another scale_up fabric",
         )
     if domain % per_server and per_server % domain:
         yield Refusal(
             "scale_up_domain",
             1.0,
-            f"scale_up_domain {domain:,} would split a server of {per_server} GPUs; take a multiple of {per_server}",
+            f"scale_up_domain {domain:,} would split a server of {per_server} GPUs; take a multiple "
+            f"of {per_server}",
         )
     if design["memory_pool"] == "hbm" and not fabric["load_store"]:
         yield Refusal(
             "memory_pool",
             1.0,
-            f"a pool of peers' HBM needs load/store semantics, which {fabric.name} lacks; take another memory_pool",
+            f"a pool of peers' HBM needs load/store semantics, which {fabric.name} lacks; take "
+            "another memory_pool",
         )
 
 

@@ -33,7 +33,9 @@ def latin_hypercube(count: int, seed: int) -> Streams:
 
 
 def quantile(figure: Figure, share: Array) -> Array:
-    """Two half triangles, in log space where they can be: the median is the value, and the range is never left."""
+    """Two half triangles, in log space where they can be: the median is the value, and the range is
+    never left.
+    """
     below = share < 0.5
     end = np.where(below, figure.low, figure.high)
     reach = 1 - np.sqrt(2 * np.minimum(share, 1 - share))
@@ -48,7 +50,9 @@ _erf = np.vectorize(math.erf, otypes=[float])
 
 
 class Figures:
-    """Certain figures are scalars and drawn ones are rows, so that both broadcast against columns of designs."""
+    """Certain figures are scalars and drawn ones are rows, so that both broadcast against columns
+    of designs.
+    """
 
     def __init__(self, catalog: Catalog, streams: Streams | None = None) -> None:
         self.catalog = catalog
@@ -81,7 +85,10 @@ class Figures:
         return self._entries[kind, name]
 
     def bind(self, record: type[Record], kind: str, names: str | Sequence[str]) -> Record:
-        """A record of the model from one entry, or from an entry for each design. What an entry lacks is NaN."""
+        """A record of the model from one entry, or from an entry for each design.
+
+        What an entry lacks is NaN.
+        """
         fields: tuple[str, ...] = record._fields  # type: ignore[attr-defined]
         distinct, index = distinct_of([names] if isinstance(names, str) else names)
         entries = [self.entry(kind, name) for name in distinct]

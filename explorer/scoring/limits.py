@@ -42,7 +42,8 @@ class Bound(NamedTuple):
         way, change = ("above", "raise") if self.side == "max" else ("below", "lower")
         remedy = _REMEDIES.get((self.side, split_quantile(self.column)[0]), "change the design")
         return (
-            f"{self.column} is {_number(value)}, {_number(abs(value - self.value))}{share} {way} the limit of "
+            f"{self.column} is {_number(value)}, {_number(abs(value - self.value))}{share} {way} the "
+            "limit of "
             f"{_number(self.value)}; {remedy}, or {change} the limit"
         )
 

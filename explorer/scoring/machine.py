@@ -65,7 +65,10 @@ def _nic_entry(catalog: Catalog, nic_gbps: float) -> str:
 
 
 def part_names(catalog: Catalog, design: Design) -> dict[str, str]:
-    """The catalogue entry behind each of PARTS. A part that is not bought gets a stand-in, with no quantity."""
+    """The catalogue entry behind each of PARTS.
+
+    A part that is not bought gets a stand-in, with no quantity.
+    """
     return {
         "gpu": design["accelerator"],
         "scale_up": _scale_up_entry(catalog, design["accelerator"], design["scale_up"]),
@@ -158,7 +161,9 @@ def _at_list_prices(catalog: Catalog) -> Catalog:
 
 @lru_cache(maxsize=64)
 def _included_parts(nominal: Figures, accelerator: str) -> tuple[Array, Array]:
-    """What the vendor's system price and power hold of the parts that the bill lists on lines of their own."""
+    """What the vendor's system price and power hold of the parts that the bill lists on lines of
+    their own.
+    """
     catalog = _at_list_prices(nominal.catalog)
     gpu = catalog.entry("accelerator", accelerator)
     reference = [resolve_design(catalog, {"accelerator": accelerator, "gpus": gpu["system_gpus"]})]

@@ -35,7 +35,9 @@ def dataset_bytes(space: Space) -> float:
 
 
 def existing_design(space: Space, accelerator: str) -> Design:
-    """What is owned has the knobs that the file fixes, and the reference design's for those that it varies."""
+    """What is owned has the knobs that the file fixes, and the reference design's for those that it
+    varies.
+    """
     fixed = {name: value for name, value in space.fixed.items() if name in KNOBS}
     knobs = fixed | {"accelerator": accelerator, "gpus": space.existing_gpus, "spare_fraction": 0}
     return resolve_design(space.catalog, knobs, space.workload.kind, least_storage_tb=space.least_storage_tb)

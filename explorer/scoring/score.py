@@ -141,7 +141,7 @@ class Scorer:
             for d, one in zip(designs, results, strict=True)
         ]
         types = column_types(self.space)
-        table = {name: [row.get(name) for row in rows] for name in types}
+        table: dict[str, list[Any]] = {name: [row.get(name) for row in rows] for name in types}
         table["given"] = [given_text(design) for design in designs]
         table["maturity"] = maturities(catalog, designs)
         table["vendor"] = [

@@ -9,7 +9,10 @@ LLAMA_405B = {"model": "llama3.1-405b", "tokens": "15T", "seq_len": 8192, "globa
 
 
 def simulated_goodput(*, interval_s, stall_s, drain_s, restart_s, mtbf_s, failures=60_000):
-    """Failure by failure: restart, then work and save until the next one. A save counts once it has drained."""
+    """Failure by failure: restart, then work and save until the next one.
+
+    A save counts once it has drained.
+    """
     kept_s = total_s = 0.0
     for uptime_s in np.random.default_rng(1).exponential(mtbf_s, failures):
         total_s += uptime_s

@@ -16,7 +16,9 @@ def images(**data):
 
 
 def mlperf_errors():
-    """Accelerators that a drive or an appliance keeps above the benchmark's least utilization: ours over theirs."""
+    """Accelerators that a drive or an appliance keeps above the benchmark's least utilization: ours
+    over theirs.
+    """
     rows = shared_table("storage.csv")
     defined = {(row["context"], row["quantity"]): float(row["value"]) for row in rows}
     errors = {"drive": [], "appliance": []}

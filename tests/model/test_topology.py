@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from explorer.model.network.topology import fabric
 from tests.support import row_of, shared_table
 
-# These designs round their spines up, so that each leaf's uplinks divide evenly; we count the fewest with the ports.
+# These designs round their spines up, so that each leaf's uplinks divide evenly; we count the
+# fewest with the ports.
 ROUNDED_SPINES = {"t03": (12, 16), "t18": (16, 18), "t19": (32, 36)}
 # The H100 SuperPODs give one server's place to the fabric manager, which has four cables of its own.
 MANAGER_CABLES = dict.fromkeys(("t01", "t02", "t03", "t04"), 4)

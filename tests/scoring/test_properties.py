@@ -32,11 +32,14 @@ NETWORKS = st.fixed_dictionaries(
 )
 NUMBERS = {
     "gpus": [1, 8, 24, 72, 1000, 131_072], "scale_up_domain": [1, 4, 8, 12, 72, 576, 5000],
-    "nic_gbps": [1, 100, 800, 6400], "rails": [1, 3, 64], "oversubscription": [1, 1.5, 64], "pod_gpus": [1, 64, 3072],
-    "hbm_gb": [1, 24, 10_000], "host_memory_gb": [1, 100_000], "cpu_cores": [1, 4096], "memory_pool_gb": [1, 100_000],
+    "nic_gbps": [1, 100, 800, 6400], "rails": [1, 3, 64], "oversubscription": [1, 1.5, 64],
+    "pod_gpus": [1, 64, 3072],
+    "hbm_gb": [1, 24, 10_000], "host_memory_gb": [1, 100_000], "cpu_cores": [1, 4096],
+    "memory_pool_gb": [1, 100_000],
     "drives": [0, 1, 128], "drive_tb": [0.01, 1000], "shared_storage_gb_s": [0.001, 1e6],
     "shared_storage_tb": [1, 1e6], "object_storage_gb_s": [0, 0.01, 100], "storage_nic_gbps": [1, 25_600],
-    "rack_kw": [1, 45, 200], "spare_fraction": [0.001, 1], "tp": [1, 3, 8, 64], "pp": [1, 2, 7], "vpp": [1, 3],
+    "rack_kw": [1, 45, 200], "spare_fraction": [0.001, 1], "tp": [1, 3, 8, 64], "pp": [1, 2, 7],
+    "vpp": [1, 3],
     "cp": [1, 4], "ep": [1, 4], "expert_tp": [1, 2], "micro_batch": [1, 4, 512], "zero_stage": [0, 1, 2, 3],
 }  # fmt: skip
 ASSUMPTIONS = {

@@ -23,7 +23,9 @@ def days(scorer, rows):
     ],
 )
 def test_the_solved_plan_equals_a_brute_force_loops(workload, cluster):
-    """The first loop fixes every degree in turn, so it shares neither the solver's pruning nor its rules for memory."""
+    """The first loop fixes every degree in turn, so it shares neither the solver's pruning nor its
+    rules for memory.
+    """
     space = space_of(workload, {"vpp": 1, "micro_batch": 2, "offload": "none"}, **cluster)
     scorer = Scorer(space)
     knobs = {

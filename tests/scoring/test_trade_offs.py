@@ -1,4 +1,6 @@
-"""For every knob that is a trade-off: a job on which paying for it lowers the run's cost, and one on which not."""
+"""For every knob that is a trade-off: a job on which paying for it lowers the run's cost, and one
+on which not.
+"""
 
 import pytest
 

@@ -28,7 +28,9 @@ def down_ports(radix: Array, oversubscription: Array) -> Array:
 
 
 def clos(*, servers: Array, rails: Array, radix: Array, oversubscription: Array, rail_aligned: Array) -> Clos:
-    """One fabric over every NIC, oversubscribed at the leaves, with the fewest switches that have the ports."""
+    """One fabric over every NIC, oversubscribed at the leaves, with the fewest switches that have
+    the ports.
+    """
     endpoints = servers * rails
     down = down_ports(radix, oversubscription)
     tiers = np.where(endpoints <= radix, 1, np.where(endpoints <= radix * down, 2, 3))

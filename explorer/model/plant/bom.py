@@ -70,9 +70,11 @@ def _scale_up(hw: Hardware, layout: Layout) -> list[Line]:
     fabric = hw.scale_up
     gpus = layout.servers * hw.gpu.gpus_per_server
     rate_gb_s = gpus * scale_up_bytes_s(hw) / GB * (hw.cluster.domain > 1)
-    end_usd = fabric.optics_usd_per_byte_s * PORT_800G_BYTES_S / 2 * hw.optics.price_usd / hw.pluggable.price_usd
+    pluggable_end_usd = fabric.optics_usd_per_byte_s * PORT_800G_BYTES_S / 2
+    end_usd = pluggable_end_usd * hw.optics.price_usd / hw.pluggable.price_usd
     return [
-        Line("scale_up", "Scale-up switching", rate_gb_s * np.maximum(layout.scale_up_switches_crossed, 1), "GB/s",
+        Line("scale_up", "Scale-up switching",
+             rate_gb_s * np.maximum(layout.scale_up_switches_crossed, 1), "GB/s",
              fabric.switch_usd_per_byte_s * GB, fabric.switch_w_per_byte_s * GB,
              "scale_up.switch_usd_per_byte_s", True),
         Line("scale_up", "Scale-up copper", rate_gb_s * layout.scale_up_cabled, "GB/s",
@@ -88,7 +90,8 @@ def _scale_out(hw: Hardware, layout: Layout) -> list[Line]:
     cluster, fabric, switch, clos = hw.cluster, hw.scale_out, hw.switch, layout.clos
     reducing = 1 + (cluster.in_network_reduction & switch.reduces) * switch.reduction_price_share
     switch_usd = switch.price_usd * (reducing + cluster.adaptive_routing * fabric.adaptive_price_share)
-    nic_usd = hw.nic.price_usd * fabric.nic_price_ratio * (1 + ~cluster.go_back_n * fabric.selective_price_share)
+    selective = 1 + ~cluster.go_back_n * fabric.selective_price_share
+    nic_usd = hw.nic.price_usd * fabric.nic_price_ratio * selective
     speed = cluster.nic_bytes_s / PORT_800G_BYTES_S
     optical = layout.nic_links - layout.copper_links
 
@@ -97,15 +100,18 @@ def _scale_out(hw: Hardware, layout: Layout) -> list[Line]:
 
     tiers = (("Leaf", clos.leaves), ("Spine", clos.spines), ("Core", clos.cores))
     return [
-        Line("nics", "Scale-out NICs", layout.nic_links, "each", nic_usd, hw.nic.power_w, "nic.price_usd", True),
+        Line("nics", "Scale-out NICs", layout.nic_links, "each", nic_usd, hw.nic.power_w, "nic.price_usd",
+             True),
         *(Line("switches", f"{tier} switches", count, "each", switch_usd, switch.power_w * reducing,
                "switch.price_usd") for tier, count in tiers),
         Line("links", "Copper cables", layout.copper_links, "each", hw.copper.cable_usd * scaled(hw.copper),
              2 * hw.copper.power_w, "copper.cable_usd"),
-        Line("links", "Fibres", optical + layout.trunk_links, "each", hw.optics.cable_usd, 0.0, "optics.cable_usd"),
+        Line("links", "Fibres", optical + layout.trunk_links, "each", hw.optics.cable_usd, 0.0,
+             "optics.cable_usd"),
         Line("links", "Optics at the NICs", optical, "each", hw.nic_optics.price_usd * scaled(hw.nic_optics),
              hw.nic_optics.power_w * scaled(hw.nic_optics), "nic_optics.price_usd"),
-        Line("links", "Optics at the switches", count_up((optical + 2 * layout.trunk_links) * speed), "800G ends",
+        Line("links", "Optics at the switches", count_up((optical + 2 * layout.trunk_links) * speed),
+             "800G ends",
              hw.optics.price_usd, hw.optics.power_w, "optics.price_usd"),
     ]
 
@@ -134,9 +140,11 @@ def _storage(hw: Hardware, layout: Layout) -> list[Line]:
         Line("storage", "Object store disks", cluster.object_bytes / TB, "TB",
              storage.object_usd_per_byte * TB, 0.0, "storage.object_usd_per_byte"),
         Line("storage", "Object store servers", cluster.object_bytes_s / GB, "GB/s",
-             storage.object_usd_per_byte_s * GB, storage.object_w_per_byte_s * GB, "storage.object_usd_per_byte_s"),
+             storage.object_usd_per_byte_s * GB, storage.object_w_per_byte_s * GB,
+             "storage.object_usd_per_byte_s"),
         Line("storage", "Storage network", layout.servers * cluster.storage_nic_bytes_s / GB, "GB/s",
-             storage.network_usd_per_byte_s * GB, storage.network_w_per_byte_s * GB, "storage.network_usd_per_byte_s"),
+             storage.network_usd_per_byte_s * GB, storage.network_w_per_byte_s * GB,
+             "storage.network_usd_per_byte_s"),
         Line("storage", "GPUDirect Storage", layout.servers * cluster.gpudirect_storage, "servers",
              storage.gpudirect_usd, 0.0, "storage.gpudirect_usd"),
     ]

@@ -39,7 +39,9 @@ def best_interval_s(*, stall_s: Array, mtbf_s: Array) -> Array:
 
 
 def goodput(*, interval_s: Array, stall_s: Array, restart_s: Array, mtbf_s: Array) -> Array:
-    """Share of wall time that yields work which is kept, under Poisson failures that can also hit a restart."""
+    """Share of wall time that yields work which is kept, under Poisson failures that can also hit a
+    restart.
+    """
     failures_per_interval = np.expm1(np.minimum((interval_s + stall_s) / mtbf_s, MOST_EXPONENT))
     return interval_s / (
         failures_per_interval * mtbf_s * np.exp(np.minimum(restart_s / mtbf_s, MOST_EXPONENT))

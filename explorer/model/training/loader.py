@@ -1,4 +1,6 @@
-"""The data pipeline: from object storage, the file system, drives and the page cache, through CPUs, to the GPUs."""
+"""The data pipeline: from object storage, the file system, drives and the page cache, through CPUs,
+to the GPUs.
+"""
 
 from typing import NamedTuple
 
@@ -23,7 +25,10 @@ class Dataset(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """Seconds that each stage needs for a sample, over the whole job. They overlap, so the slowest sets the pace."""
+    """Seconds that each stage needs for a sample, over the whole job.
+
+    They overlap, so the slowest sets the pace.
+    """
 
     object_storage: Array
     shared_storage: Array
@@ -64,7 +69,8 @@ def lru_hit_share(cached_share: Array) -> Array:
 def _cache_shares(hw: Hardware, data: Dataset, servers: Array) -> tuple[Array, Array]:
     """Shares of a later epoch's reads that the page cache and the drives serve.
 
-    A server keeps to its own shards, so caches add up. Small files are shuffled over all servers, so they do not.
+    A server keeps to its own shards, so caches add up. Small files are shuffled over all servers,
+    so they do not.
     """
     caches = np.where(data.small_files, 1, servers) / data.total_bytes
     page_cache_bytes = hw.cluster.host_memory_bytes * hw.host.usable_memory_share
@@ -78,7 +84,8 @@ def stages(
     cluster, storage, per_server = hw.cluster, hw.storage, hw.gpu.gpus_per_server
     in_memory, on_drives = (0.0, 0.0) if first_epoch else _cache_shares(hw, data, servers)
     remote = np.maximum(1 - in_memory - on_drives, 0)
-    # What does not fit on the file system is read from the object store, once the caches have taken their part.
+    # What does not fit on the file system is read from the object store, once the caches have taken
+    # their part.
     cold = np.minimum(remote, np.clip(1 - shared_free_bytes / data.total_bytes, 0, 1))
     warm = remote - cold
     requests = np.where(data.small_files, 1, data.sample_bytes / storage.shard_bytes)

@@ -71,7 +71,9 @@ def _degrees(workload: Workload, design: Design) -> dict[str, list[int]]:
 
 
 def _largest_dp(most: Array, step: Array, micro_batch: Array, batch_range: tuple[int, int]) -> Array:
-    """The largest multiple of `step` up to `most` that divides some batch in the range; 0 if there is none."""
+    """The largest multiple of `step` up to `most` that divides some batch in the range; 0 if there
+    is none.
+    """
     least_batch, most_batch = batch_range
     dp = np.zeros_like(most)
     pairs = step * (micro_batch.max(initial=0) + 1) + micro_batch
@@ -150,7 +152,10 @@ class _Fitter:
         return list(codes) if given is None else [plan_code(knob, given)]
 
     def least_recompute(self, plan: Plan, offload: float) -> tuple[Array, Array]:
-        """Keeps each plan with the least recompute that fits. Returns which fit, and which fit with the first."""
+        """Keeps each plan with the least recompute that fits.
+
+        Returns which fit, and which fit with the first.
+        """
         fits = at_once = np.zeros(len(plan.tp), bool)
         for attempt, recompute in enumerate(self.tried("recompute", (NO_RECOMPUTE, SELECTIVE, FULL))):
             left = np.flatnonzero(~fits)
@@ -167,7 +172,10 @@ class _Fitter:
         return fits, at_once
 
     def shard(self, plan: Plan) -> Array:
-        """Without offload, unless it is given. A higher ZeRO stage only adds traffic to a plan that fits at once."""
+        """Without offload, unless it is given.
+
+        A higher ZeRO stage only adds traffic to a plan that fits at once.
+        """
         (offload,) = self.tried("offload", (NO_OFFLOAD,))
         fits, left = np.zeros(len(plan.tp), bool), np.arange(len(plan.tp))
         for stage in self.tried("zero_stage", (1, 2, 3)):
@@ -186,7 +194,10 @@ class _Fitter:
         self.found.append(take(plan, memory(self._job, plan, self._settings).total <= self._room_bytes))
 
     def offload(self, plan: Plan) -> Array:
-        """For plans that fit in no other way. Weights go out only where the optimizer's state is not enough."""
+        """For plans that fit in no other way.
+
+        Weights go out only where the optimizer's state is not enough.
+        """
         fits = np.zeros(len(plan.tp), bool)
         for stage in self.tried("zero_stage", (1, 3)):
             staged = plan._replace(zero_stage=plan.zero_stage + stage)

@@ -55,7 +55,9 @@ def conditions(workload: Workload, rows: Sequence[Design], machine: Machine, gpu
         size_bytes=checkpoint_bytes(workload),
         asynchronous=column([row["async_checkpoint"] for row in rows], bool),
     )
-    goodput, interval_s, checkpoint = -1.0, 0.0, 0
+    goodput: Array = -1.0
+    interval_s: Array = 0.0
+    checkpoint: Array = 0
     for index, (name, progress) in enumerate(zip(CHECKPOINTS, by_tier, strict=True)):
         better = column([row["checkpoint"] in (None, name) for row in rows], bool) & (
             progress.goodput > goodput

@@ -53,7 +53,8 @@ def no_candidate(workload: Workload, design: Design, table: PlanTable) -> Refusa
             "memory",
             table.least_bytes / room_bytes - 1,
             f"no plan fits in memory: the smallest needs {table.least_bytes / 1e9:,.1f} GB on a GPU, and "
-            f"{room_bytes / 1e9:,.1f} GB are usable; take more GPUs or more HBM, or leave more of [plan] to the solver",
+            f"{room_bytes / 1e9:,.1f} GB are usable; take more GPUs or more HBM, or leave more of "
+            "[plan] to the solver",
         )
     given = ", ".join(f"{knob} = {design[knob]}" for knob in _DEGREES if design[knob] is not None)
     low, high = workload.global_batch_min, workload.global_batch_max
@@ -61,7 +62,8 @@ def no_candidate(workload: Workload, design: Design, table: PlanTable) -> Refusa
     return Refusal(
         "plan",
         1.0,
-        f"no plan{f' with {given}' if given else ''} is valid on {design['gpus']:,} GPUs with a global batch of "
+        f"no plan{f' with {given}' if given else ''} is valid on {design['gpus']:,} GPUs with a "
+        "global batch of "
         f"{batch}: {'; '.join(+table.rejected)}. Leave more of [plan] to the solver, or widen global_batch",
     )
 
@@ -71,8 +73,8 @@ def none_runs(solver: Solver, index: int) -> Refusal:
     design = solver.designs[index]
     if solver.goodput[index].max() <= 0:
         remedy = "add drives" if design["checkpoint"] == "local" else "add host memory"
-        reason = f"the {design['checkpoint']} tier is too small for checkpoints; {remedy}, or leave `checkpoint` out"
-        return Refusal("checkpoint", 1.0, reason)
+        reason = f"the {design['checkpoint']} tier is too small for checkpoints"
+        return Refusal("checkpoint", 1.0, f"{reason}; {remedy}, or leave `checkpoint` out")
     needed_bytes = float(unpack(solver.tables[index].cells)[1].offload_held_bytes.min())
     room_bytes = float(
         np.broadcast_to(capacity_bytes(solver.offered.spill.tiers), solver.goodput.shape)[index].max()
@@ -80,6 +82,8 @@ def none_runs(solver: Solver, index: int) -> Refusal:
     return Refusal(
         "memory",
         max(needed_bytes / room_bytes - 1, 0.0),
-        f"no plan fits in memory: each GPU must offload at least {needed_bytes / 1e9:,.0f} GB, and host memory, pool "
-        f"and drives hold {room_bytes / 1e9:,.0f} GB for it; take more GPUs, host memory or drives, or a memory_pool",
+        f"no plan fits in memory: each GPU must offload at least {needed_bytes / 1e9:,.0f} GB, and "
+        "host memory, pool "
+        f"and drives hold {room_bytes / 1e9:,.0f} GB for it; take more GPUs, host memory or drives, "
+        "or a memory_pool",
     )

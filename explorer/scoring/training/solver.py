@@ -42,10 +42,13 @@ class Solver:
         self._checkpoint = np.broadcast_to(offered.checkpoint, sizes.shape)
 
     def cost_s(self, spans: Sequence[Span]) -> Array:
-        """Calendar seconds for each sequence, for the plans of these spans end to end. Infinite if one cannot run."""
+        """Calendar seconds for each sequence, for the plans of these spans end to end.
+
+        Infinite if one cannot run.
+        """
         parts = [self.tables[design].cells[:, start:stop] for design, start, stop in spans]
         plan, work, size = unpack(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
-        owner = spans[0][0]
+        owner: Array = spans[0][0]
         if len(spans) > 1:
             owner = np.repeat([span[0] for span in spans], [stop - start for _, start, stop in spans])
 
@@ -69,7 +72,10 @@ class Solver:
         )
 
     def best(self) -> list[tuple[int | None, float]]:
-        """Each design's best place in its table and its cost. Waves stop where the bound cannot beat the best."""
+        """Each design's best place in its table and its cost.
+
+        Waves stop where the bound cannot beat the best.
+        """
         count = len(self.tables)
         best_s, most_goodput = [np.inf] * count, self.goodput.max(axis=1).clip(1e-200).tolist()
         places: list[int | None] = [None] * count
