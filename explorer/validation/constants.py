@@ -50,7 +50,7 @@ _SOFTWARE = {
     "elementwise_passes":   _Belief((45, 28, 26, 24, 40, 50, 30), 14, 12, 150),
     "activation_passes":    _Belief((1.2, 1, 1, 1, 1.3, 1.3, 1.1), 0.4, 0.5, 4),
     "logit_bytes":          _Belief((30, 16, 12, 10, 30, 20, 16), 10, 4, 80),
-    "expert_efficiency":    _Belief((0.7, 0.8, 0.82, 0.85, 0.75, 0.7, 0.8), 0.1, 0.3, 1, True),
+    "expert_efficiency":    _Belief((0.65, 0.72, 0.75, 0.78, 0.7, 0.65, 0.72), 0.12, 0.3, 1, True),
     "expert_padding":       _Belief((64,), 40, 16, 256),
     "routing_passes":       _Belief((20, 16, 12, 10, 16, 20, 12), 8, 4, 60),
     "routing_spread":       _Belief((0.08,), 0.05, 0.02, 0.5),

@@ -15,6 +15,7 @@ from explorer.model.training.weights import Weights, moe_share, plain_mlp_width,
 EDGE_KEYS = 64.0
 # Selective recompute reruns about this share of the forward element-wise work.
 CHEAP_SHARE = 0.5
+GROUPED_EXPERTS = 32  # on one rank: where `expert_efficiency` holds. Each doubling adds the same time
 
 
 class Kernels(NamedTuple):
@@ -87,7 +88,7 @@ def _experts_s(
     shape, sparse = job.shape, moe_share(job.shape)
     width, local = shape.expert_ffn_hidden / plan.expert_tp, np.maximum(shape.experts / plan.ep, 1)
     rows = routed + sparse * local * software.expert_padding
-    slowdown = 1 + (1 / software.expert_efficiency - 1) * (1 - 1 / local)
+    slowdown = 1 + (1 / software.expert_efficiency - 1) * np.log(local) / np.log(GROUPED_EXPERTS)
     edges = 2 * shape.hidden + tf.mlp_matrices(shape) * width
     idle = software.gemm_tail * (sparse * local * edges + 2 * routed) / 3
     arithmetic_s = 2 * (rows * tf.mlp_parameters(shape, width) * slowdown + idle) / rate.expert_flop_s
