@@ -141,8 +141,11 @@ def test_rail_only_pays_for_forwarding_in_an_all_to_all():
     assert 1 < apart["time_ep_s"] / joined["time_ep_s"] < 1.6
 
 
-def test_a_nic_is_no_faster_than_the_gpus_pcie_link():
-    usual, doubled = (row_of(LLAMA, FSDP | {"tp": 8}, nic_gbps=gbps)["time_dp_s"] for gbps in (800, 1600))
+@pytest.mark.parametrize("rails", [1, 8])
+def test_a_nic_is_no_faster_than_its_pcie_slot(rails):
+    usual, doubled = (
+        row_of(LLAMA, FSDP | {"tp": 8}, nic_gbps=gbps, rails=rails)["time_dp_s"] for gbps in (800, 1600)
+    )
     assert doubled == pytest.approx(usual, rel=0.01)
 
 

@@ -65,9 +65,10 @@ def _scale_out_loss(hw: Hardware, layout: Layout) -> tuple[Array, Array]:
 def nic_bytes_s_per_gpu(hw: Hardware) -> Array:
     """Payload rate before loss: the slowest of the NICs, the GPU's PCIe link and, without RDMA, the CPU."""
     cluster, fabric, per_server = hw.cluster, hw.scale_out, hw.gpu.gpus_per_server
-    wire = cluster.rails * cluster.nic_bytes_s * fabric.efficiency / per_server
-    cpu = fabric.core_bytes_s * cluster.cpu_cores * fabric.cpu_share / per_server
     pcie = hw.gpu.pcie_bytes_s * hw.host.link_efficiency
+    # A NIC sits in a slot of the same kind as the GPU's, however many GPUs share it.
+    wire = cluster.rails * np.minimum(cluster.nic_bytes_s * fabric.efficiency, pcie) / per_server
+    cpu = fabric.core_bytes_s * cluster.cpu_cores * fabric.cpu_share / per_server
     # A byte a second stands for no fabric: times stay finite, and nothing that needs one can win.
     return np.maximum(
         np.minimum(np.minimum(wire, pcie), np.where(fabric.core_bytes_s > 0, cpu, UNLIMITED)), 1
