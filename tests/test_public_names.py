@@ -90,9 +90,10 @@ def test_no_public_name_is_removed():
 
 def test_a_removal_is_seen_and_an_addition_is_not(monkeypatch):
     record = recorded()
-    monkeypatch.setitem(KNOBS, "lanes", KNOBS["rails"])
+    # A copy, since putting a key back would change the order of the real declarations.
+    monkeypatch.setitem(globals(), "KNOBS", KNOBS | {"lanes": KNOBS["rails"]})
     assert missing(record, names_today()) == []
-    monkeypatch.delitem(KNOBS, "rails")
+    del KNOBS["rails"]
     assert "space cluster: rails" in missing(record, space_names())
 
 
