@@ -174,8 +174,6 @@ class Storage(NamedTuple):
 
 class Cooling(NamedTuple):
     pue: Array
-    max_rack_w: Array
-    max_chip_w: Array
     rack_gpus: Array
     fan_share: Array
     usd_per_w: Array

@@ -1,12 +1,10 @@
 """Why a design cannot be built, whatever its plan."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from explorer.catalog.entries import Catalog, Entry
-from explorer.model.arrays import Array
+from explorer.scoring.figures import per_design
 from explorer.scoring.machine import Machine, all_part_names
 from explorer.space.space import Design
 
@@ -105,23 +103,17 @@ def _too_large(catalog: Catalog, design: Design, nics: float, capacity: float) -
         yield Refusal("tiers", nics / capacity - 1, f"{reason}; take {remedy}")
 
 
-def each_design(values: Array, count: int) -> Callable[[int], float]:
-    """One design's value, from a column or from a scalar that they all share."""
-    flat = np.broadcast_to(values, (count, 1))[:, 0].tolist()
-    return flat.__getitem__  # type: ignore[no-any-return]
-
-
 def build_refusals(catalog: Catalog, designs: Sequence[Design], machine: Machine) -> list[Refusal | None]:
     """The first rule that each design breaks."""
-    nics = each_design(machine.layout.nic_links, len(designs))
-    capacity = each_design(machine.layout.clos.capacity, len(designs))
+    nics = per_design(machine.layout.nic_links, len(designs)).tolist()
+    capacity = per_design(machine.layout.clos.capacity, len(designs)).tolist()
 
     def refusals(index: int, design: Design, names: dict[str, str]) -> Iterator[Refusal]:
         gpu = catalog.entry("accelerator", names["gpu"])
         yield from _scale_up(design, gpu, catalog.entry("scale_up", names["scale_up"]))
         yield from _scale_out(catalog, design, catalog.entry("nic", names["nic"]))
         yield from _cooling(design, gpu, catalog.entry("cooling", names["cooling"]))
-        yield from _too_large(catalog, design, nics(index), capacity(index))
+        yield from _too_large(catalog, design, nics[index], capacity[index])
 
     pairs = zip(designs, all_part_names(catalog, designs), strict=True)
     return [next(refusals(index, design, names), None) for index, (design, names) in enumerate(pairs)]

@@ -139,6 +139,11 @@ def column(values: Sequence[Any], dtype: type = float) -> Array:
     return np.array(values, dtype=dtype).reshape(-1, 1)
 
 
+def per_design(values: Array, count: int) -> Array:
+    """A flat value for each design, from a column or from a scalar that they all share."""
+    return np.broadcast_to(values, (count, 1))[:, 0]
+
+
 def map_arrays(function: Callable[[Array], Array], record: Any) -> Any:
     """The same nest of records, with the function applied to each array in it."""
     if isinstance(record, tuple):

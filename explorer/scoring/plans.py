@@ -2,10 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from explorer.errors import InputError
 from explorer.scoring.buildable import Refusal
+from explorer.scoring.figures import per_design
 from explorer.scoring.score import scorer_for
 from explorer.space.columns import COLUMNS
 from explorer.space.schema import PLAN_KNOBS
@@ -34,7 +33,7 @@ def rank_plans(space: Space, design: Design, top: int) -> Plans:
     machine, plant, columns = scorer.trace(rows, scorer.nominal)
     names = [name for name in COLUMNS if name not in plant.columns]
     values = {
-        name: np.broadcast_to(columns[name], (len(rows), 1))[:, 0].astype(COLUMNS[name].type).tolist()
+        name: per_design(columns[name], len(rows)).astype(COLUMNS[name].type).tolist()
         for name in names
         if name in columns
     }

@@ -10,7 +10,7 @@ from explorer.model.arrays import Array
 from explorer.model.plant.bom import bill_of_materials
 from explorer.scoring import limits
 from explorer.scoring.buildable import Refusal, build_refusals
-from explorer.scoring.figures import Figures, column, latin_hypercube
+from explorer.scoring.figures import Figures, column, latin_hypercube, per_design
 from explorer.scoring.machine import Machine, machine_of
 from explorer.scoring.maturity import maturities
 from explorer.scoring.model_error import evidence_of
@@ -121,9 +121,7 @@ class Scorer:
     def _figures(self, rows: Sequence[Design], draws: int, seed: int) -> dict[str, Any]:
         """The columns of designs that run, with a value for each."""
         machine, _, nominal = self.trace(rows, self.nominal)
-        values: dict[str, Any] = {
-            name: np.broadcast_to(one, (len(rows), 1))[:, 0] for name, one in nominal.items()
-        }
+        values: dict[str, Any] = {name: per_design(one, len(rows)) for name, one in nominal.items()}
         spreads = list(self._spread(rows, draws, seed))
         values |= {name: np.concatenate([spread[name] for spread in spreads]) for name in spreads[0]}
         return values | {

@@ -121,10 +121,10 @@ def network(hw: Hardware, layout: Layout, *, lossless: bool = False) -> Network:
     )
 
 
-def with_perfect_scale_out(net: Network, bytes_s: Array = UNLIMITED) -> Network:
-    """The same scale-up fabric under a flawless scale-out one, which no real one of that rate can beat."""
+def with_perfect_scale_out(net: Network) -> Network:
+    """The same scale-up fabric under a flawless scale-out one, which no real one can beat."""
     return net._replace(
-        out_bytes_s=bytes_s,
+        out_bytes_s=UNLIMITED,
         out_step_s=0.0,
         out_reduces=np.True_,
         out_compute_share=0.0,
