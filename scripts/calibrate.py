@@ -6,20 +6,19 @@ from pathlib import Path
 
 from explorer.catalog.load import DATA, load_catalog
 from explorer.errors import ExplorerError
-from explorer.validation.measurements import read_measurements
+from explorer.validation.published import TABLES, read_published
 from explorer.validation.shipped import refit, write_figures
 from explorer.views.accuracy import save_accuracy_chart, validation_text
-
-# Collectives come first, since steps are made of them.
-TABLES = {"collectives": "collectives.csv", "training": "training-runs.csv", "serving": "serving-runs.csv"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"a folder with models.csv, {', '.join(TABLES.values())}")
+    parser.add_argument(
+        "data", type=Path, help=f"a folder with, in it or below, models.csv, {', '.join(TABLES.values())}"
+    )
     parser.add_argument("--only", choices=TABLES, action="append", help="one kind of table; repeatable")
     parser.add_argument(
-        "--folds", type=int, default=1000, help="by default each group is left out on its own"
+        "--folds", type=int, default=1000, help="by default each source is left out on its own"
     )
     parser.add_argument("--dry-run", action="store_true", help="write nothing into the catalogue")
     parser.add_argument("--plots", type=Path, metavar="FOLDER", help="draw the left-out predictions there")
@@ -28,7 +27,7 @@ def main() -> None:
         parser.error("--folds must be at least 2")
     catalog = load_catalog()
     for kind in (kind for kind in TABLES if kind in (options.only or TABLES)):
-        data = read_measurements(options.data / TABLES[kind], options.data / "models.csv", catalog)
+        data = read_published(options.data, kind, catalog)
         found = refit(data, options.folds)
         catalog, left_out = found.catalog, found.left_out
         print(f"Cross-validated {validation_text(left_out.summary)}\n", flush=True)

@@ -58,6 +58,15 @@ def _hinge(excess: Vector) -> Vector:
     return np.asarray(np.logaddexp(0, 3 * excess) / 3)
 
 
+def weights(data: Measurements) -> Vector:
+    """Repeats of one set-up weigh as one, and set-ups less each in a large source."""
+    setups = [repr(case.inputs) for case in data.cases]
+    repeats, sources = Counter(setups), data.sources
+    sizes = Counter(source for source, _ in set(zip(sources, setups, strict=True)))
+    shares = np.array([PLAIN_SOURCE_ROWS / sizes[source] for source in sources])
+    return np.asarray(shares**SOURCE_DISCOUNT / np.array([repeats[one] for one in setups]))
+
+
 class _Problem:
     """Unknowns are distances from the priors, in their standard deviations."""
 
@@ -68,9 +77,7 @@ class _Problem:
         )
         index = {place: at for at, one in enumerate(constants) for place in one.places}
         self._ties = [(index[t.first], index[t.second], t) for t in ties if {t.first, t.second} <= set(index)]
-        rows = Counter(data.sources)
-        shares = np.array([[PLAIN_SOURCE_ROWS / rows[name]] for name in data.sources])
-        self._weight = shares**SOURCE_DISCOUNT
+        self._weight = weights(data)[:, None]
         self._noise = np.array([[case.noise] for case in data.cases])
 
     def values(self, unknowns: Vector) -> Vector:

@@ -84,3 +84,6 @@ class Kind(NamedTuple):
 
     # Figures beyond the errors of the measures: a title, and then names and values.
     checks: Callable[[Sequence[Outcome]], dict[str, dict[str, float]]] = lambda outcomes: {}
+
+    # The columns in which runs on two accelerators agree, if they are of one job.
+    job: tuple[str, ...] = ()

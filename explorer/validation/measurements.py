@@ -132,9 +132,13 @@ def measurements_of(table: Table, reader: Reader) -> Measurements:
     return Measurements(kind, reader.catalog, table, problems, rows, cases, measured)
 
 
-def read_measurements(path: PathName, models: PathName | None, catalog: Catalog) -> Measurements:
+def read_known_table(path: PathName) -> Table:
     known = dict.fromkeys(name for kind in KINDS for name in _columns(kind))
-    table = read_table(Path(path).expanduser(), known)
+    return read_table(Path(path).expanduser(), known)
+
+
+def read_measurements(path: PathName, models: PathName | None, catalog: Catalog) -> Measurements:
+    table = read_known_table(path)
     return measurements_of(table, Reader(catalog, read_models(Path(models).expanduser()) if models else {}))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from explorer.validation.kind import Measure, Outcome
 from explorer.validation.measurements import Measurements, predictions
+from explorer.validation.ratios import ratio_errors
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def _rows(data: Measurements, predicted: Sequence[Mapping[str, Any]]) -> list[di
     for place, row in enumerate(table.rows):
         problem = data.problems.get(place)
         rows.append(
-            {written: row.cells[name] for name, written in names.items()}
+            {written: row.cells.get(name, "") for name, written in names.items()}
             | dict(dict.fromkeys(added) if problem else next(answers))
             | {"problem": problem and problem.removeprefix(f"{row.where}: ")}
         )
@@ -96,6 +97,11 @@ def validation_of(data: Measurements, predicted: Sequence[Mapping[str, Any]] | N
         "rows": len(data.table.rows),
         "predicted": len(data.cases),
         "errors": {one.column: found for one in measures if (found := errors_by_label(outcomes, one))},
+        "ratios": {
+            one.column: found
+            for one in measures[:1]
+            if (found := ratio_errors(_compared(outcomes, one), one, data.kind.job))
+        },
         "checks": data.kind.checks(outcomes),
         "problems": list(data.problems.values()),
     }

@@ -9,7 +9,7 @@ from explorer.catalog.entries import Catalog, fold
 from explorer.cluster.allocation import allocate
 from explorer.cluster.figures import Figures
 from explorer.cluster.machine import machine_of
-from explorer.cluster.model_error import Claim, error_factor, gap_of
+from explorer.cluster.model_error import error_factor, gap_of
 from explorer.cluster.records import column, shape_arrays, shared
 from explorer.errors import InputError, suggest
 from explorer.model.arrays import Array
@@ -18,15 +18,15 @@ from explorer.model.serving.fleet import replicas_beside, replicas_in
 from explorer.model.serving.memory import excess_bytes
 from explorer.model.serving.pools import Pools
 from explorer.model.serving.records import Plan, Stack, Traffic
-from explorer.model.transformer import Shape, has_new_blocks
+from explorer.model.transformer import Shape
 from explorer.readers.tables import Row
 from explorer.schema.bounds import MAX_GPUS
 from explorer.schema.designs import Design
 from explorer.space.document import located
 from explorer.validation import serving_modes as modes
-from explorer.validation.constants import serving_constants
 from explorer.validation.kind import Case, Kind, Measure
 from explorer.validation.rows import CLUSTER_COLUMNS, Reader, count, required, stacked
+from explorer.validation.serving_constants import serving_constants
 from explorer.workloads.serving.candidates import (
     DOMAIN,
     GPUS,
@@ -36,9 +36,9 @@ from explorer.workloads.serving.candidates import (
     plans_of,
     valid_plans,
 )
+from explorer.workloads.serving.claim import claim_of, family_of
 from explorer.workloads.serving.designs import ServingDesigns
 from explorer.workloads.serving.inputs import Problem, stack_of, with_profile
-from explorer.workloads.serving.kind import PROOFS, family_of
 
 MOST_TOKENS = 2**27
 MOST_IN_FLIGHT = 1e9
@@ -209,12 +209,7 @@ def _predict_mode(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
     shapes, traffic, pools = stacked([(run.shape, run.traffic, run.pools) for run in runs])
     stack, mode = stack_of(figures, shapes, designs, allocate(machine_of(figures, designs))), runs[0].mode
     rates = mode(stack, traffic, pools, column([run.in_flight for run in runs]))
-    claim = Claim(
-        column([family_of(run.shape) for run in runs], object),
-        PROOFS,
-        pools.decode.gpus,
-        has_new_blocks(shapes),
-    )
+    claim = claim_of(shapes, traffic, designs, pools.decode)
     error = error_factor(figures, gap_of(figures.catalog, designs, claim))
     requests_per_s = rates.requests_per_s / error
     return {
@@ -255,4 +250,6 @@ SERVING = Kind(
     case=_case,
     predict=_predict,
     constants=serving_constants,
+    job=("model", "weight_precision", "precision", "mode", "input_tokens", "output_tokens", "concurrency",
+         "speculative", "gpus"),
 )  # fmt: skip

@@ -62,15 +62,15 @@ def _sized_errors(
     return sizes
 
 
-def refit(data: Measurements, folds: int) -> Refit:
-    """`folds` is the most fits that the cross-validation makes; each leaves out whole groups."""
+def refit(data: Measurements, folds: int, groups: Sequence[str] | None = None) -> Refit:
+    """`folds` is the most fits of the cross-validation; each leaves out whole sources, or `groups`."""
     declared, ties = data.kind.constants(data.catalog)
     informed = responsive(data, declared)
     tied = {place for tie in ties for place in (tie.first, tie.second)}
     constants = [one for one in declared if one in informed or tied.intersection(one.places)]
     values = fit(data, constants, ties)
     guessed = {place for one in constants if one not in informed for place in one.places}
-    left_out = cross_validate(data, constants, ties, folds_of([case.group for case in data.cases], folds))
+    left_out = cross_validate(data, constants, ties, folds_of(groups or data.sources, folds))
     headline = data.kind.measures[0]
     if all(case.error for case in data.cases):
         values |= _sized_errors(data, with_values(data.catalog, values), left_out, headline)

@@ -28,9 +28,10 @@ from explorer.workloads.base import Solver
 from explorer.workloads.goals import Bound
 from explorer.workloads.kinds import knobs_of
 from explorer.workloads.training.candidates import layouts
+from explorer.workloads.training.claim import claim_of
 from explorer.workloads.training.designs import COUNTED_WAYS, TrainingDesigns
 from explorer.workloads.training.inputs import plan_of, problem_of, with_plan, with_profile
-from explorer.workloads.training.kind import Training, claim_of
+from explorer.workloads.training.kind import Training
 from explorer.workloads.training.outcomes import stepped
 from explorer.workloads.training.savings import fitted
 from explorer.workloads.training.solver import spec_of
@@ -247,4 +248,5 @@ TRAINING = Kind(
     predict=_predict,
     constants=training_constants,
     checks=_checks,
+    job=("model", "seq_len", "precision", "method", "lora_rank", "gpus"),
 )

@@ -35,9 +35,11 @@ def _shown(name: str, value: float) -> str:
 
 
 def _error_table(title: str, lines: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
-    names = [name for name in _HEADINGS if name in lines[0][1]]
+    names = [name for name in _HEADINGS if any(name in one for _, one in lines)]
     cells = [[title, *(_HEADINGS[name] for name in names)]]
-    cells += [[label, *(_shown(name, one[name]) if one else "" for name in names)] for label, one in lines]
+    cells += [
+        [label, *(_shown(name, one[name]) if name in one else "" for name in names)] for label, one in lines
+    ]
     return aligned(cells, left=1)
 
 
@@ -78,6 +80,9 @@ def validation_text(summary: Mapping[str, Any]) -> str:
         lines += _figure_lines(summary["figures"])
     for quantity, errors in summary["errors"].items():
         lines += ["", *_error_table(quantity, _breakdown_lines(errors))]
+    for quantity, errors in summary.get("ratios", {}).items():
+        pairs = [(f"  {name}", one) for name, one in errors["by"]["pair"].items()][:MOST_LABELS]
+        lines += ["", *_error_table(f"Ratio of {quantity} on one job", [("all", errors), *pairs])]
     if summary["errors"]:
         lines += ["", "Bias is the median signed error: above zero, the predictions are too high."]
     else:

@@ -93,7 +93,7 @@ def test_folds_keep_groups_whole():
 
 def test_a_refit_rewrites_only_its_own_figures(table, tmp_path):
     changes = ({"bytes": 1024, "time_us": 30}, {"collective": "all_gather", "bytes": 4096, "time_us": 24})
-    found = refit(read_measurements(table(*changes, base=TIMING), None, load_catalog()), 2)
+    found = refit(read_measurements(table(*changes, base=TIMING), None, load_catalog()), 2, ["a", "b"])
     write_figures(shutil.copytree(DATA, tmp_path / "data"), found, "two rows")
     written, shipped = read_catalog(tmp_path / "data"), load_catalog()
     launch = written.figure("collective.default.launch_us")

@@ -27,12 +27,13 @@ def runs():
 
 @pytest.fixture(scope="module")
 def training(runs):
-    return refit(runs, FOLDS)
+    return refit(runs, FOLDS, [case.group for case in runs.cases])
 
 
 @pytest.fixture(scope="module")
 def collectives():
-    return refit(measurements("collectives.csv"), FOLDS)
+    timings = measurements("collectives.csv")
+    return refit(timings, FOLDS, [case.group for case in timings.cases])
 
 
 def by_family(found):

@@ -15,19 +15,17 @@ from explorer.cluster.model_error import Claim
 from explorer.cluster.records import shape_arrays
 from explorer.model.arrays import Array
 from explorer.model.serving.records import Traffic
-from explorer.model.transformer import Shape, has_new_blocks
 from explorer.schema.batch import Vector
 from explorer.schema.keys import Key, keys
 from explorer.workloads.base import JOB_GPUS, LONGEST_TOKENS, Parts, Row, Workload
 from explorer.workloads.serving import outcomes
 from explorer.workloads.serving.candidates import may_pad, splits_evenly
+from explorer.workloads.serving.claim import claim_of
 from explorer.workloads.serving.designs import COLUMNS, ServingDesigns
 from explorer.workloads.serving.inputs import Problem, deployment_of, stack_of
 from explorer.workloads.serving.solver import ServingSolver
 from explorer.workloads.serving.words import CAUSES
 
-LONGEST_MEASURED_TOKENS = 32_768  # of a prompt in the fit, none of which reuses a prefix
-PROOFS = ("serving_gpus", "serving_moe_gpus")
 _MEMORY = {"weights": "Weights", "working": "Working buffers", "kv": "KV cache"}
 
 
@@ -98,10 +96,8 @@ class Serving(Workload[ServingDesigns]):
             )
 
     def claim(self, catalog: Catalog, solved: ServingDesigns) -> Claim:
-        """Replicas work apart, so only the size of one needs to have been measured."""
-        family = np.full((len(solved), 1), family_of(self.shape), object)
-        novel = self.prefix_fraction > 0 or self.input_tokens > LONGEST_MEASURED_TOKENS
-        return Claim(family, PROOFS, solved.replica_gpus, has_new_blocks(self.shape) | novel)
+        traffic = Traffic(self.input_tokens, self.output_tokens, self.prefix_fraction * self.input_tokens)
+        return claim_of(self.shape, traffic, solved, deployment_of(solved).pools.decode)
 
     def outcomes(
         self,
@@ -129,7 +125,3 @@ class Serving(Workload[ServingDesigns]):
         yield "time", "One output token", "ms", self.parts("Token parts", row)
         held_gb = {title: row[f"memory_{name}_gb"] for name, title in _MEMORY.items()}
         yield "memory", "Memory of the fullest GPU", "GB", held_gb
-
-
-def family_of(shape: Shape) -> str:
-    return "serving_moe" if shape.experts else "serving"

@@ -17,12 +17,13 @@ from explorer.model.arrays import DAY_S, Array
 from explorer.model.training.loader import Dataset
 from explorer.model.training.memory import memory
 from explorer.model.training.records import Job
-from explorer.model.transformer import Shape, has_new_blocks
+from explorer.model.transformer import Shape
 from explorer.schema.batch import Vector, each
 from explorer.schema.keys import Key, choices, keys
 from explorer.wording import count
 from explorer.workloads.base import JOB_GPUS, LONGEST_TOKENS, Parts, Row, Workload
 from explorer.workloads.training import outcomes, runnable, words
+from explorer.workloads.training.claim import claim_of
 from explorer.workloads.training.designs import COLUMNS, COUNTED_WAYS, TrainingDesigns
 from explorer.workloads.training.inputs import Task, plan_of, problem_of, runner_of
 from explorer.workloads.training.solver import TrainingSolver
@@ -239,14 +240,3 @@ class Training(Workload[TrainingDesigns]):
         del held["offloaded"]
         held_gb = {_MEMORY.get(name, name.capitalize()): size.item() / 1e9 for name, size in held.items()}
         yield "memory", "Memory of the fullest GPU", "GB", held_gb
-
-
-def claim_of(catalog: Catalog, family: Vector, job: Job, solved: TrainingDesigns) -> Claim:
-    few_expert_ranks = (family == "moe") & (solved.ep < catalog.entry("error", "moe")["least_measured_ep"])
-    new_work = has_new_blocks(job.shape) | (job.lora_rank > 0)
-    new_plan = (
-        (solved.offload != "none")
-        | (solved.attention_precision == "fp8")
-        | (solved.shard_gpus < solved.dp * solved.cp)
-    )
-    return Claim(family, ("training_runs",), solved.gpus_used, few_expert_ranks | new_work | new_plan)
