@@ -15,7 +15,7 @@ from explorer.errors import InputError, suggest
 from explorer.model.arrays import Array
 from explorer.model.network.rates import UNLIMITED
 from explorer.model.serving.fleet import replicas_beside, replicas_in
-from explorer.model.serving.memory import excess_bytes
+from explorer.model.serving.memory import drafts, excess_bytes
 from explorer.model.serving.pools import Pools
 from explorer.model.serving.records import Plan, Stack, Traffic
 from explorer.model.transformer import Shape
@@ -29,6 +29,7 @@ from explorer.validation.rows import CLUSTER_COLUMNS, Reader, count, required, s
 from explorer.validation.serving_constants import serving_constants
 from explorer.workloads.serving.candidates import (
     DOMAIN,
+    DRAFTS,
     GPUS,
     OPEN,
     candidates,
@@ -46,6 +47,10 @@ NOISE = {"aggregated": 0.07, "disaggregated": 0.12, "one pool": 0.2}
 PREFILL_SHARES = np.arange(1, 8) / 8  # of the GPUs, where `prefill_gpus` is blank
 LENT_KV_SHARE = 0.1  # of the HBM, for a run that the model says does not fit
 
+_PLAN_COLUMNS = (
+    *Plan._fields, "kv_precision", "attention_precision", "disaggregated", "spec_tokens", "spec_accept_len",
+    "gpu_memory_utilization",
+)  # fmt: skip
 _MODES = {
     "offline": modes.continuous,
     "closed-loop": modes.continuous,
@@ -105,6 +110,8 @@ def _solved(figures: Figures, run: Run, prefill_gpus: int | None) -> Run:
     allocation = allocate(shared(machine_of(figures, designs)))
     stack = shared(stack_of(figures, shape_arrays(run.shape), designs, allocation))
     problem = Problem(stack, allocation, run.traffic)
+    if stack.settings.accept_len > drafts(stack) + 1:
+        raise InputError(DRAFTS)
     valid, rejected = plans_of(figures.catalog, run.shape, designs)[0]
     gpus = design["gpus"] - (prefill_gpus or 1 if run.mode is modes.disaggregated else 0)
     if not (placed := _placed(problem, valid, gpus)):
@@ -117,7 +124,8 @@ def _solved(figures: Figures, run: Run, prefill_gpus: int | None) -> Run:
         raise InputError(f"the plan is not valid: {fault}. Correct its cells, or leave some blank")
     plans, lacking = _fitting(stack, run.traffic, placed)
     if lacking:
-        design = design | {"hbm_gb": design["hbm_gb"] * (1 + LENT_KV_SHARE) + lacking / 1e9}
+        lent_gb = lacking / float(stack.engine.gpu_memory_utilization) / 1e9
+        design = design | {"hbm_gb": design["hbm_gb"] * (1 + LENT_KV_SHARE) + lent_gb}
         stack = stack._replace(hbm_bytes=design["hbm_gb"] * 1e9)
     if run.mode is modes.disaggregated:
         options = list(_splits(run, problem._replace(stack=stack), plans, prefill_gpus))
@@ -156,7 +164,7 @@ def _design(row: Row, reader: Reader, shape: Shape) -> Design:
     weights = "weight_precision" if row.text("weight_precision") else "precision"
     design = reader.design(
         row,
-        (*CLUSTER_COLUMNS, *Plan._fields, "kv_precision", "attention_precision", "disaggregated"),
+        (*CLUSTER_COLUMNS, *_PLAN_COLUMNS),
         "serving",
         precision=knob(weights, "precision"),
         speculative=None if fold(row.text("speculative") or "") == "unknown" else knob("speculative"),
@@ -238,9 +246,8 @@ SERVING = Kind(
     marks=("input_tokens", "output_tokens", "concurrency", "output_tokens_per_s", "ttft_ms", "tpot_ms"),
     required=("model", "accelerator", "gpus", "input_tokens"),
     optional=(
-        *CLUSTER_COLUMNS, *Plan._fields, "output_tokens", "mode", "engine", "software", "weight_precision",
-        "precision", "kv_precision", "concurrency", "disaggregated", "prefill_gpus", "speculative", "e2e_s",
-        "attention_precision",
+        *CLUSTER_COLUMNS, *_PLAN_COLUMNS, "output_tokens", "mode", "engine", "software", "weight_precision",
+        "precision", "concurrency", "prefill_gpus", "speculative", "e2e_s",
     ),
     measures=(_OUTPUT, _TPOT, _TTFT, _INPUT),
     added=(

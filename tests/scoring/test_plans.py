@@ -173,7 +173,7 @@ def test_int4_is_for_serving_and_points_training_to_qlora():
     int4, fp8 = (
         row_of(chat, plan | {"precision": one}, accelerator="h200-sxm", gpus=8) for one in ("awq", "fp8")
     )
-    assert int4["memory_weights_gb"] == pytest.approx(68.5 * 4.5 / 8 + 2 * 2.1, rel=0.01)
+    assert int4["memory_weights_gb"] == pytest.approx(68.5 * 4.16 / 8 + 2 * 2.1, rel=0.01)
     assert int4["tpot_ms"] < fp8["tpot_ms"]
     with pytest.raises(InputError, match="qlora"):
         space_of(SMALL, {"precision": "int4"})

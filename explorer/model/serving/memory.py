@@ -11,9 +11,11 @@ from explorer.model.blocks import mixer, mlp
 from explorer.model.blocks.mixer import Mixer
 from explorer.model.precision import stored_bytes
 from explorer.model.serving.records import Plan, Stack, Traffic
-from explorer.model.training.memory import usable_bytes
 
 BF16_BYTES = 2.0  # the embedding, the head, routers and activations
+INT4_SCALE_BYTES = 2.5 / 128  # a 16-bit scale and a zero point for each group of 128 weights
+EXPANDED_KEYS = 65_536  # latent entries that vLLM turns back into keys and values at once, for a prompt
+LOGISTIC_SCALE = 1.702  # brings the logistic curve within 0.01 of the normal distribution's
 
 
 class Memory(NamedTuple):
@@ -37,6 +39,12 @@ def local_experts(shape: tf.Shape, plan: Plan) -> Array:
 def drafts(stack: Stack) -> Array:
     """Tokens that speculative decoding drafts in a step; 0 without it."""
     return stack.settings.speculative * stack.engine.draft_tokens
+
+
+def weight_bytes(stack: Stack, element_bytes: Array) -> Array:
+    """One weight in a checkpoint, with its share of the scales."""
+    grouped = stack.settings.integer & (element_bytes < 1)
+    return np.where(grouped, element_bytes + INT4_SCALE_BYTES, stored_bytes(element_bytes))
 
 
 def entry_bytes(stack: Stack, one: Mixer, tp: Array) -> Array:
@@ -70,12 +78,12 @@ def reusable_tokens(stack: Stack, prefix_tokens: Array) -> Array:
     return prefix_tokens - prefix_tokens % np.maximum(block, 1)
 
 
-def memory(stack: Stack, plan: Plan) -> Memory:
-    """Bytes on the fullest GPU. Speculative decoding adds one layer's weights."""
+def _weights(stack: Stack, plan: Plan) -> Array:
+    """Speculative decoding adds one layer's."""
     shape, layers = stack.shape, stage_layers(stack.shape, plan)
-    element_bytes = stored_bytes(stack.settings.weight_bytes)
+    element_bytes = weight_bytes(stack, stack.settings.weight_bytes)
     layer_bytes = (
-        tf.mixer_parameters(shape, plan.tp) * stored_bytes(stack.settings.attention_bytes)
+        tf.mixer_parameters(shape, plan.tp) * weight_bytes(stack, stack.settings.attention_bytes)
         + mlp.plain_parameters(shape) / plan.tp * element_bytes
         + tf.unsplit_parameters(shape) * BF16_BYTES
     )
@@ -84,11 +92,37 @@ def memory(stack: Stack, plan: Plan) -> Memory:
     tables = np.where(shape.tied_embeddings | (plan.pp > 1), 1, 2)
     weights = (layers + stack.settings.speculative) * layer_bytes
     weights = weights + sparse_layers * mlp.expert_parameters(shape, expert_width) * element_bytes
-    weights = weights + tables * BF16_BYTES * tf.embedding_parameters(shape) / plan.tp
-    buffers = stack.engine.hidden_buffers + 2 * shape.experts_per_token / plan.tp
-    working = stack.engine.chunk_tokens * buffers * shape.hidden * BF16_BYTES
-    free_bytes = usable_bytes(stack.gpu, stack.hbm_bytes) - weights - working
-    return Memory(weights, working, stack.engine.kv_share * free_bytes)
+    return weights + tables * BF16_BYTES * tf.embedding_parameters(shape) / plan.tp
+
+
+def _working(stack: Stack, plan: Plan) -> Array:
+    """What the engine finds in use, beyond the weights, at the peak of its largest step."""
+    shape, engine = stack.shape, stack.engine
+    chunk_bytes = engine.chunk_tokens * BF16_BYTES
+    widest = np.where(mlp.moe_share(shape) < 1, shape.ffn_hidden, shape.shared_expert_ffn_hidden)
+    forward = chunk_bytes * (engine.hidden_buffers * shape.hidden + mlp.matrices(shape) * widest / plan.tp)
+    expanded = (shape.kv_lora_rank > 0) * shape.heads / plan.tp * (shape.head_dim + shape.v_head_dim)
+    forward = forward + EXPANDED_KEYS * expanded * BF16_BYTES
+    sampling = chunk_bytes * shape.hidden + engine.sampler_bytes * shape.vocab
+    # The experts' kernels keep two workspaces, each with a row for every copy of every token.
+    inner, outer = shape.expert_ffn_hidden / plan.expert_tp, mlp.routed_width(shape)
+    copies = np.minimum(engine.chunk_tokens * plan.attention_dp, engine.expert_chunk_tokens)
+    copies = copies * shape.experts_per_token
+    workspaces = copies * BF16_BYTES * (np.maximum(inner, outer) + np.maximum(2 * inner, outer))
+    fixed: Array = engine.context_bytes + (plan.stage_gpus > 1) * engine.peer_buffers_bytes
+    peak: Array = np.maximum(forward, sampling) + workspaces
+    return peak + fixed
+
+
+def budget_bytes(stack: Stack) -> Array:
+    """The engine's share of the HBM."""
+    return stack.engine.gpu_memory_utilization * stack.hbm_bytes
+
+
+def memory(stack: Stack, plan: Plan) -> Memory:
+    """By vLLM's rule at start-up: the KV cache gets what the weights and a trial step leave of the budget."""
+    weights, working = _weights(stack, plan), _working(stack, plan)
+    return Memory(weights, working, stack.engine.kv_share * (budget_bytes(stack) - weights - working))
 
 
 def request_bytes(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
@@ -104,6 +138,19 @@ def excess_bytes(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
     """Memory that a GPU lacks for the weights and one request at its full length; at most 0 if they fit."""
     longest = kv_bytes(stack, plan, traffic.input_tokens + traffic.output_tokens, 1 + drafts(stack))
     return (longest - memory(stack, plan).kv_room) / stack.engine.kv_share
+
+
+def chance_of_fitting(stack: Stack, plan: Plan, traffic: Traffic) -> Array:
+    """That the engine starts. The weights are known; what it reserves moves with its release and settings."""
+    spread = np.maximum(stack.engine.reserve_spread * _working(stack, plan), 1)
+    overrun: Array = np.tanh(LOGISTIC_SCALE / 2 * excess_bytes(stack, plan, traffic) / spread)
+    return (1 - overrun) / 2
+
+
+def kv_capacity_tokens(stack: Stack, plan: Plan) -> Array:
+    """Of one replica. As in vLLM's log, sliding layers count as full ones. NaN for a model with no keys."""
+    token_bytes = kv_bytes(stack, plan, 1.0, states=0.0)
+    return plan.attention_dp * memory(stack, plan).kv_room / np.where(token_bytes > 0, token_bytes, np.nan)
 
 
 def kv_capacity(stack: Stack, plan: Plan, traffic: Traffic) -> Array:

@@ -37,6 +37,12 @@ class Engine(NamedTuple):
     ep_overlap_share: Array
     pipeline_efficiency: Array
     transfer_efficiency: Array
+    gpu_memory_utilization: Array
+    context_bytes: Array
+    peer_buffers_bytes: Array
+    sampler_bytes: Array
+    expert_chunk_tokens: Array
+    reserve_spread: Array
     kv_share: Array
     reserved_output_share: Array
     chunk_tokens: Array
@@ -57,6 +63,7 @@ class Settings(NamedTuple):
     integer: Flags
     kv_bytes: Array
     speculative: Array
+    accept_len: Array  # tokens from a step; 0 where they follow from the engine's `draft_acceptance`
     ported: Flags  # whether the engine's kernels were first written for another vendor's GPUs
 
 

@@ -10,7 +10,7 @@ from explorer.model.blocks import mixer, mlp
 from explorer.model.blocks.mixer import Mixer
 from explorer.model.network.collectives import all_reduce_s, all_to_all_s, place, send_s
 from explorer.model.network.rates import Network
-from explorer.model.precision import matmul_flop_per_s, peak_flop_per_s, stored_bytes
+from explorer.model.precision import matmul_flop_per_s, peak_flop_per_s
 from explorer.model.serving import memory as held
 from explorer.model.serving.memory import BF16_BYTES, drafts
 from explorer.model.serving.records import Plan, Stack
@@ -67,8 +67,8 @@ def tokens_per_step(stack: Stack) -> Array:
 
     Leviathan et al. (2023), arXiv:2211.17192, equation 1.
     """
-    accepted = stack.engine.draft_acceptance
-    return (1 - accepted ** (drafts(stack) + 1)) / (1 - accepted)
+    accepted, given = stack.engine.draft_acceptance, stack.settings.accept_len
+    return np.where(given > 0, given, (1 - accepted ** (drafts(stack) + 1)) / (1 - accepted))
 
 
 def distinct_hit(bins: Array, chance: Array, tries: Array) -> Array:
@@ -113,7 +113,7 @@ def _matmul_s(stack: Stack, element_bytes: Array, *, products: Array, weights: A
     flop_per_s = flop_per_s * np.where(
         dequantized, engine.dequantize_efficiency, np.where(element_bytes < 1, engine.fp4_efficiency, 1)
     )
-    s_per_weight = stored_bytes(element_bytes) / (gpu.hbm_bytes_per_s * engine.weight_efficiency)
+    s_per_weight = held.weight_bytes(stack, element_bytes) / (gpu.hbm_bytes_per_s * engine.weight_efficiency)
     return _roofline_s(stack, products * (2 / flop_per_s), weights * s_per_weight)
 
 

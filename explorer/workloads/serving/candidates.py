@@ -11,7 +11,7 @@ from explorer.catalog.entries import Catalog
 from explorer.cluster.records import rows_of
 from explorer.model import transformer as tf
 from explorer.model.serving.fleet import replicas_in
-from explorer.model.serving.memory import excess_bytes
+from explorer.model.serving.memory import chance_of_fitting, drafts, excess_bytes
 from explorer.model.serving.records import Plan
 from explorer.model.transformer import Shape
 from explorer.schema.batch import Vector
@@ -33,6 +33,9 @@ EXPERTS = "ep does not divide tp x attention_dp"
 GPUS = "a replica needs more GPUs than there are"
 DOMAIN = "a replica spans domains, and there is no scale-out network"
 MEMORY = "the weights and one request's KV cache do not fit in memory"
+EDGE = "it fits too narrowly to be sure of starting, and another plan has room"
+DRAFTS = "spec_accept_len is above spec_tokens + 1"
+SURE_TO_FIT = 0.9
 
 Given = tuple[int | None, ...]  # in the order of Plan's fields
 OPEN: Given = (None,) * len(Plan._fields)
@@ -132,4 +135,8 @@ def candidates(problem: Problem, valid: Sequence[Sequence[Plan]]) -> Candidates:
     apart = np.logical_not(own.networked | (plans.gpus <= own.stack.domain))
     excess = np.asarray(excess_bytes(own.stack, plans, problem.traffic))
     fault = np.where(unplaced, GPUS, np.where(apart, DOMAIN, np.where(excess > 0, MEMORY, "")))
-    return Candidates(owner, plans, fault[:, 0], excess[:, 0])
+    fault = np.where(own.stack.settings.accept_len > drafts(own.stack) + 1, DRAFTS, fault)[:, 0]
+    sure = np.asarray(chance_of_fitting(own.stack, plans, problem.traffic))[:, 0] >= SURE_TO_FIT
+    has_room = np.bincount(owner, sure & (fault == ""), len(valid)) > 0
+    fault = np.where((fault == "") & ~sure & has_room[owner], EDGE, fault)
+    return Candidates(owner, plans, fault, excess[:, 0])

@@ -23,6 +23,13 @@ class ServingDesigns(Designs):
                                "design", max=10**9, title="TTFT target", phrase="TTFT target {} ms")
     speculative = plan_knob("str", "Speculative decoding; `mtp` is multi-token prediction", PROFILE,
                             choices=choices("none", "mtp|nextn|eagle|eagle3"), trait=True)
+    spec_tokens = plan_knob("int", "Tokens drafted in a step; giving it turns `speculative` on", PROFILE,
+                            max=16, title="Draft length", phrase="{} draft tokens")
+    spec_accept_len = plan_knob("float", "Mean tokens that a speculative step yields, from 1 to "
+                                "`spec_tokens` + 1", "from the profile's `draft_acceptance`", min=1, max=17,
+                                title="Acceptance length", phrase="{} tokens a step")
+    gpu_memory_utilization = plan_knob("float", "The engine's share of the HBM, as in vLLM", PROFILE, max=1,
+                                       share=True, title="Engine's share of the HBM", phrase="{} of the HBM")
 
     gpus_used = WORK_COLUMNS["gpus_used"]
     dp = WORK_COLUMNS["dp"]
@@ -71,9 +78,13 @@ COLUMNS = group(
 ) | group(
     "KV cache",
     memory_weights_gb=number("GB", "Weights on a GPU that decodes; the parts sum to `memory_gb`"),
-    memory_working_gb=number("GB", "Its buffers for a step"),
+    memory_working_gb=number("GB", "Its buffers for a step, and the engine's fixed costs"),
     memory_kv_gb=number("GB", "Its KV cache of running requests"),
+    p_fits=number("", "The chance that the plan fits in memory", title="Chance of fitting", share=True,
+                  more_is_better=True),
     kv_capacity_requests=number("requests", "Requests whose KV cache one replica can hold"),
+    kv_capacity_tokens=number("tokens", "The same in tokens, as vLLM's start-up log gives it; summed over "
+                              "`attention_dp`"),
     prefix_hit_rate=number("", "Share of the reusable prefixes that are found in some tier",
                            more_is_better=True),
     prefix_fetch_ms=_ms("Fetching a prefix into HBM, as a mean over requests"),

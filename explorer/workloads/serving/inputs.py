@@ -8,7 +8,7 @@ from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
 from explorer.cluster.figures import Figures
 from explorer.cluster.records import shared
-from explorer.model.arrays import Array, Flags
+from explorer.model.arrays import Array, Flags, some
 from explorer.model.precision import FORMAT_BYTES
 from explorer.model.serving.pools import Pools
 from explorer.model.serving.records import Engine, Plan, Settings, Stack, Traffic
@@ -72,12 +72,36 @@ class Problem(NamedTuple):
 
 
 def with_profile(catalog: Catalog, designs: ServingDesigns) -> ServingDesigns:
-    """Beside weights of 16 bits, the KV cache takes their format."""
-    as_weights = designs.is_open(ServingDesigns.kv_precision) & (
-        each(FORMAT_BYTES.get, designs.precision) >= 2
+    """With the engine's own cache format and speculation, where they are open."""
+
+    def cache_format(precision: str, engine: str) -> str:
+        entry = catalog.entry("engine", engine)
+        if FORMAT_BYTES[precision] >= 2:
+            return precision
+        return str((precision == "fp4" and entry.get("kv_beside_fp4")) or entry["kv_precision"])
+
+    drafting = np.isfinite(designs.spec_tokens) | np.isfinite(designs.spec_accept_len)
+    designs = designs.filled_where_open(
+        kv_precision=each(cache_format, designs.precision, designs.software, dtype=object),
+        speculative=np.where(drafting, "mtp", np.array(None)),
     )
-    designs = designs.filled(kv_precision=np.where(as_weights, designs.precision, designs.kv_precision))
     return with_traits(catalog, "engine", designs)
+
+
+def _engine(figures: Figures, designs: ServingDesigns) -> Engine:
+    """The profile, with what the designs set themselves."""
+    engine = figures.bind(Engine, "engine", designs.software)
+    given = {"gpu_memory_utilization": designs.gpu_memory_utilization, "draft_tokens": designs.spec_tokens}
+    if some(np.isfinite(designs.spec_accept_len)):  # it takes drafts enough to yield so many
+        enough = np.fmax(engine.draft_tokens, np.ceil(designs.spec_accept_len) - 1)
+        engine = engine._replace(draft_tokens=enough)
+    return engine._replace(
+        **{
+            name: np.where(np.isnan(values), getattr(engine, name), values)
+            for name, values in given.items()
+            if some(np.isfinite(values))
+        }
+    )
 
 
 def stack_of(figures: Figures, shape: Shape, designs: ServingDesigns, allocation: Allocation) -> Stack:
@@ -103,9 +127,10 @@ def stack_of(figures: Figures, shape: Shape, designs: ServingDesigns, allocation
         integer=each(lambda name: name.startswith("int"), designs.precision, dtype=bool),
         kv_bytes=each(FORMAT_BYTES.get, designs.kv_precision),
         speculative=1.0 * (designs.speculative != "none"),
+        accept_len=np.fmax(designs.spec_accept_len, 0) * (designs.speculative != "none"),
         ported=each(ported, designs.accelerator, designs.software, dtype=bool),
     )
-    engine, hw = figures.bind(Engine, "engine", designs.software), allocation.machine.hw
+    engine, hw = _engine(figures, designs), allocation.machine.hw
     domain = np.minimum(hw.cluster.domain, allocation.gpus)
     return Stack(shape, shared(settings), engine, hw.gpu, allocation.net, hw.cluster.hbm_bytes, domain)
 

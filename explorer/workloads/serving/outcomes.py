@@ -11,7 +11,7 @@ from explorer.cluster.machine import Machine
 from explorer.cluster.records import map_arrays
 from explorer.model.arrays import HOUR_S, Array
 from explorer.model.reliability import failures
-from explorer.model.serving.memory import kv_capacity, memory
+from explorer.model.serving.memory import chance_of_fitting, kv_capacity, kv_capacity_tokens, memory
 from explorer.model.serving.pools import split
 from explorer.model.serving.prefix import Reuse
 from explorer.model.serving.records import Plan, Stack, Traffic
@@ -71,6 +71,8 @@ def replica_columns(own: Problem, plan: Plan, concurrency: Array) -> dict[str, A
         "memory_working_gb": held.working / 1e9,
         "memory_kv_gb": live_bytes / 1e9,
         "kv_capacity_requests": kv_capacity(stack, plan, traffic),
+        "kv_capacity_tokens": kv_capacity_tokens(stack, plan),
+        "p_fits": chance_of_fitting(stack, plan, traffic),
     }
 
 

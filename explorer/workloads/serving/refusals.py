@@ -4,7 +4,7 @@ from collections import Counter
 
 from explorer.cluster.buildable import Refusal
 from explorer.workloads.base import Row
-from explorer.workloads.serving.candidates import DOMAIN, MEMORY, Candidates
+from explorer.workloads.serving.candidates import DOMAIN, DRAFTS, MEMORY, Candidates
 
 
 def no_candidate(
@@ -13,6 +13,14 @@ def no_candidate(
     fault, excess = (values[found.owner == index] for values in (found.fault, found.excess_bytes))
     fits_across_domains = bool(((fault == DOMAIN) & (excess <= 0)).any())
     domain, room_bytes = design["scale_up_domain"], max(room_bytes, 1e6)
+    if DRAFTS in fault:
+        drafted, yielded = design["spec_tokens"], design["spec_accept_len"]
+        return Refusal(
+            "plan",
+            yielded / (drafted + 1) - 1,
+            f"spec_accept_len is {yielded:g}, but a step with spec_tokens = {drafted} yields at most "
+            f"{drafted + 1} tokens; lower the one, or raise the other",
+        )
     if MEMORY in fault:
         lacking_bytes = float(excess[fault == MEMORY].min())
         needed_gb = (room_bytes + lacking_bytes) / 1e9
@@ -24,8 +32,8 @@ def no_candidate(
             rule,
             lacking_bytes / room_bytes,
             f"no replica fits in memory{where}: with one request the smallest needs {needed_gb:,.1f} GB "
-            f"on a GPU, and {room_bytes / 1e9:,.1f} GB are usable; {remedy}, or a lower precision or "
-            "kv_precision, or leave more of [plan] to the solver",
+            f"on a GPU, and {room_bytes / 1e9:,.1f} GB are usable; {remedy}, a lower precision or "
+            "kv_precision, or a higher gpu_memory_utilization, or leave more of [plan] to the solver",
         )
     knobs = ("tp", "attention_dp", "pp", "ep")
     given = ", ".join(f"{knob} = {design[knob]}" for knob in knobs if design[knob] is not None)

@@ -9,7 +9,7 @@ from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
 from explorer.cluster.buildable import Refusal
 from explorer.cluster.records import best_of_each, map_arrays, per_design, rows_of, shared
-from explorer.model.training.memory import usable_bytes
+from explorer.model.serving.memory import budget_bytes
 from explorer.schema.batch import Vector
 from explorer.workloads.base import Options, Solution
 from explorer.workloads.goals import Bound, Bounds
@@ -75,7 +75,7 @@ class ServingSolver(NamedTuple):
         if weighed:
             owner, chosen, _ = rows_of(weighed, best_of_each([weighed.owner], [weighed.cost]))
             solved, left = with_deployment(designs.take(owner), chosen), left - set(owner.tolist())
-        room_bytes = per_design(usable_bytes(problem.stack.gpu, problem.stack.hbm_bytes), len(designs))
+        room_bytes = per_design(budget_bytes(problem.stack), len(designs))
 
         def refusal(at: int) -> Refusal:
             row = designs.row(at) | {"gpus": int(per_design(allocation.gpus, len(designs))[at])}  # the job's
