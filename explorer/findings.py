@@ -5,12 +5,13 @@ from operator import itemgetter
 
 import numpy as np
 
+from explorer.analysis.evidence import Nearest
 from explorer.analysis.shortlist import KNEE, MATERIAL, Row, at_stake, extremes
 from explorer.runs.run import Run
 from explorer.schema.columns import split_quantile
 from explorer.scoring.limits import bounds_of, goals_of
 from explorer.space.space import Space
-from explorer.wording import listed, money, percent
+from explorer.wording import listed, money, number, percent
 from explorer.words import format as fmt
 from explorer.words.describe import value_name
 
@@ -267,6 +268,27 @@ def _thin_evidence(short: Sequence[Row]) -> Iterator[str]:
             who = "this design" if len(short) == 1 else share
             parts = listed(list(dict.fromkeys(names)))
             yield f"The speed of {who} ({parts}) {basis}: measure it before you buy."
+
+
+def nearest_words(one: Nearest) -> str:
+    """Published runs near a design: what they are, how they differ, and how we did on them."""
+    sizes = " to ".join(f"{size:,}" for size in dict.fromkeys(one["gpus"]))
+    job = f"sequences of {one['input_tokens']:,}"
+    if one["output_tokens"]:
+        sizes, job = (
+            f"replicas of {sizes}",
+            f"{one['input_tokens']:,} tokens in and {one['output_tokens']:,} out",
+        )
+    said = [f"{one['model']} on {sizes} {value_name('accelerator', one['accelerator'])}", job]
+    differences = {"with": one["theirs"], "without": one["ours"]}
+    said += [f"{way} {listed(uses)}" for way, uses in differences.items() if uses]
+    runs = f"{one['runs']} runs" if one["runs"] > 1 else "one run"
+    best = f", at up to {number(rate)} tokens/s a GPU" if (rate := one["tokens_per_gpu_s"]) else ""
+    words = f"Near it: {', '.join(said)} ({runs}{best}; {one['cite']})."
+    if (miss := one["miss"]) is None:
+        return words
+    off = f"{percent(abs(miss))} too {'long' if miss > 0 else 'short'}" if miss else "right"
+    return f"{words} Fitted without that source, our time was {off}."
 
 
 def legend(space: Space, rows: Sequence[Row]) -> list[str]:

@@ -11,6 +11,7 @@ from explorer.analysis.advice.ranges import Edge, RuledOut
 from explorer.analysis.advice.recommendation import Recommendation, Rival, recommendation_of
 from explorer.analysis.advice.rule import BUDGETS, doubt, is_money
 from explorer.analysis.compare import CLEAR_SHARE
+from explorer.analysis.evidence import lead_words
 from explorer.analysis.subject import (
     NEGLIGIBLE,
     Row,
@@ -22,6 +23,7 @@ from explorer.analysis.subject import (
     weighed_columns,
 )
 from explorer.cluster.maturity import unconfirmed_words
+from explorer.cluster.model_error import USUAL_LEAD
 from explorer.findings import ID_LENGTH, THIN_EVIDENCE, lower_title, own_or_rent, utilization
 from explorer.runs.run import Run
 from explorer.schema.designs import Designs
@@ -125,6 +127,8 @@ def _rule(space: Space, found: Recommendation) -> str:
     best = found["design"]
     if goal and any(_lost_tie(space, goal, best, rival) for rival in found["rivals"]):
         chosen += f"; of two within {100 * space.advice.margin:g}%, the other objectives decide"
+    if any(rival["lost_to_record"] for rival in found["rivals"]):
+        chosen += ", with each held to the speed of its fastest published run"
     bounded = any(name.startswith((*BUDGETS, "days_")) for name in space.limits)
     return f"{chosen}." + " A budget or a deadline would settle the size." * (
         found["rule"] == "knee" and not bounded
@@ -199,6 +203,8 @@ def _odds(space: Space, found: Recommendation, rival: Rival) -> str:
         words += (
             f" A change must earn {100 * space.advice.margin:g}% to be worth leaving the reference design."
         )
+    if rival["lost_to_record"]:
+        words += f" {lead_words(rival['design'])}, and without that lead it loses."
     return words + _flip(rival)
 
 
@@ -298,6 +304,8 @@ def _pauses(space: Space, found: Recommendation) -> Iterator[str]:
         yield f"The delivery time is that of a mid-size order, with {power} of hall to hand: ask for dates."
     if best["evidence"] in THIN_EVIDENCE:
         yield f"Its speed {THIN_EVIDENCE[best['evidence']]}: run your job on it before you sign."
+    if (best["lead_over_published"] or 0) > USUAL_LEAD:
+        yield f"{lead_words(best)}: do not count on that lead."
     yield from space.workload.software_cautions(space.catalog, best)
     if row := found["overtaken"]:
         theirs, own = (

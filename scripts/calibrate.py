@@ -7,7 +7,7 @@ from pathlib import Path
 from explorer.catalog.load import DATA, load_catalog
 from explorer.errors import ExplorerError
 from explorer.validation.published import TABLES, read_published
-from explorer.validation.shipped import refit, write_figures
+from explorer.validation.shipped import refit, write_evidence, write_figures
 from explorer.views.accuracy import save_accuracy_chart, validation_text
 
 
@@ -17,23 +17,24 @@ def main() -> None:
         "data", type=Path, help=f"a folder with, in it or below, models.csv, {', '.join(TABLES.values())}"
     )
     parser.add_argument("--only", choices=TABLES, action="append", help="one kind of table; repeatable")
-    parser.add_argument(
-        "--folds", type=int, default=1000, help="by default each source is left out on its own"
-    )
+    parser.add_argument("--folds", type=int, help="fewer fits than sources; leaves the intervals as they are")
     parser.add_argument("--dry-run", action="store_true", help="write nothing into the catalogue")
     parser.add_argument("--plots", type=Path, metavar="FOLDER", help="draw the left-out predictions there")
     options = parser.parse_args()
-    if options.folds < 2:
+    if options.folds is not None and options.folds < 2:
         parser.error("--folds must be at least 2")
     catalog = load_catalog()
     for kind in (kind for kind in TABLES if kind in (options.only or TABLES)):
         data = read_published(options.data, kind, catalog)
-        found = refit(data, options.folds)
+        found = refit(data, options.folds or len(data.cases))
         catalog, left_out = found.catalog, found.left_out
         print(f"Cross-validated {validation_text(left_out.summary)}\n", flush=True)
         if not options.dry_run:
             source = f"{len(data.cases)} published {kind} measurements, listed in docs/accuracy.md"
-            write_figures(DATA, found, source.replace("collectives", "collective"))
+            kept = {at: value for at, value in found.values.items() if at[0] != "error" or not options.folds}
+            write_figures(DATA, found._replace(values=kept), source.replace("collectives", "collective"))
+            if found.runs and not options.folds:
+                write_evidence(DATA, found)
         if options.plots:
             save_accuracy_chart(left_out.points, options.plots / f"accuracy-{kind}.png")
 

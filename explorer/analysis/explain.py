@@ -9,6 +9,7 @@ from explorer.analysis.breakdowns import Breakdown, breakdowns
 from explorer.analysis.cautions import cautions
 from explorer.analysis.changes import Change, Changes, best_changes, one_knob_changes, worst_loss
 from explorer.analysis.current import CHANGED, current
+from explorer.analysis.evidence import Evidence, evidence_of
 from explorer.analysis.subject import Named, Row, headline_columns, named, runs
 from explorer.runs.run import Run
 from explorer.schema.designs import Design
@@ -47,6 +48,7 @@ class Explanation(Named):
     departures: list[Departure]  # from the reference design, that the search chose
     changes: Changes
     remedies: list[Change]  # for an infeasible design, changes that make it feasible
+    evidence: Evidence | None
     cautions: list[str]
 
 
@@ -70,6 +72,7 @@ def explain(run: Run, design_id: str) -> Explanation:
         departures=[],
         changes=Changes(free=[], best={}),
         remedies=[] if row["feasible"] else _remedies(space, changes, compared=runs(row)),
+        evidence=None,
         cautions=[],
     )
     if not runs(row):
@@ -85,6 +88,7 @@ def explain(run: Run, design_id: str) -> Explanation:
     result["notes"] += [*_money_notes(space, row, quote, trace), *_use_notes(row), *_network_notes(row)]
     result["departures"] = list(departures_of(run, row))
     result["changes"] = best_changes(space, changes)
+    result["evidence"] = evidence_of(scorer, solved, row)
     result["cautions"] = cautions(space, row, design, bill)
     return result
 

@@ -16,6 +16,7 @@ from explorer.analysis.subject import (
     runs,
 )
 from explorer.catalog.entries import Catalog
+from explorer.cluster.claims import MECHANISMS
 from explorer.cluster.figures import Figures
 from explorer.runs.run import Run
 from explorer.schema.batch import Vector
@@ -177,7 +178,9 @@ def _input(catalog: Catalog, key: str, ranked_keys: Sequence[str]) -> Input:
 def _error_scope(catalog: Catalog, name: str) -> str:
     if name in catalog.entries("accelerator"):
         return f"for {value_name('accelerator', name)}"
-    return "common to all designs" if name == "shared" else "for a pairing that nobody sells"
+    scopes = {"shared": "common to all designs", "lead": "in a plan that beats the published runs"}
+    scopes |= {one: f"for {words} that few runs cover" for one, words in MECHANISMS.items()}
+    return scopes.get(name, "for a pairing that nobody sells")
 
 
 def _first_clause(meaning: str) -> str:

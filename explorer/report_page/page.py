@@ -149,5 +149,6 @@ _HELPERS: dict[str, Any] = {
     "value_name": value_name,
     "clipped": clipped,
     "in_words": _in_words,
+    "nearest_words": findings.nearest_words,
     "figure_text": _figure_text,
 }

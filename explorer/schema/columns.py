@@ -50,6 +50,8 @@ CLUSTER_COLUMNS = group(
     maturity_reason=text("Null if it ships; else what is not sold, or not yet"),
     departures=text("The cluster knobs that differ from the accelerator's reference design, comma separated"),
     evidence=text("`measured`, `extrapolated` or `datasheet`: how far calibration covers it"),
+    lead_over_published=number("", "Its speed for each GPU over the fastest published run of such a job on "
+                               "its accelerator, less 1; null without such runs"),
     vendor=text("Who makes the accelerator"),
     option=text("The `[[option]]` that the design comes from"),
     given=text("The plan knobs that were fixed or sampled rather than solved, as JSON"),

@@ -10,6 +10,7 @@ import pyarrow as pa
 from explorer.cluster import departures
 from explorer.cluster.allocation import Allocation, Clusters, clusters_of, room_rules
 from explorer.cluster.buildable import Refusal, build_rules, first_broken
+from explorer.cluster.claims import Claim, Timing
 from explorer.cluster.figures import Figures, latin_hypercube
 from explorer.cluster.machine import looked_up
 from explorer.cluster.maturity import reasons
@@ -95,11 +96,14 @@ class Scorer:
             first_broken(designs, chain(rules, room_rules(designs, self.space.workload.gpus))),
         )
 
+    def claims(self, designs: Designs, clusters: Clusters) -> tuple[Claim, Timing]:
+        """Of designs with their plans."""
+        workload, allocation = self.space.workload, clusters.under(self.nominal)[1]
+        columns = workload.outcomes(self.nominal, designs, allocation, 1.0, workload.columns)
+        return workload.claim(self.space.catalog, designs), workload.timing(designs, columns)
+
     def with_plans(self, designs: Designs, clusters: Clusters) -> Solved:
-        catalog = self.space.catalog
-        return Solved(
-            designs, clusters, gap_of(catalog, designs, self.space.workload.claim(catalog, designs))
-        )
+        return Solved(designs, clusters, gap_of(self.space.catalog, designs, *self.claims(designs, clusters)))
 
     def stored(self, rows: Sequence[Row]) -> Solved:
         """From result rows that have figures."""
@@ -115,7 +119,9 @@ class Scorer:
         columns = plant.columns | workload.outcomes(figures, designs, allocation, error, names)
         # Objectives and limits can also name a knob, or a part of the plan.
         knobs = {name: np.fmax(getattr(designs, name), 0) for name in names & designs.cells.keys()}
-        return Trace(plant, allocation, columns | knobs)
+        return Trace(
+            plant, allocation, columns | knobs | {"lead_over_published": np.fmax(solved.gap.lead, 0)}
+        )
 
     def _solve_within(
         self, designs: Designs, clusters: Clusters, bounds: Bounds
@@ -250,6 +256,7 @@ class Scorer:
         )
         bottlenecks = space.workload.bottlenecks(space.catalog, designs, allocation, nominal)
         words = {"bottleneck": per_design(bottlenecks, count), "evidence": solved.gap.evidence[:, 0]}
+        words["lead_over_published"] = np.where(np.isnan(solved.gap.lead), None, solved.gap.lead)[:, 0]  # type: ignore[call-overload]
         return values | limits.verdicts(space.limits, values, count) | words | designs.cells
 
     def _batch(self, rows: Sequence[Row], draws: int, seed: int) -> pa.RecordBatch:

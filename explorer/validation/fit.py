@@ -58,13 +58,17 @@ def _hinge(excess: Vector) -> Vector:
     return np.asarray(np.logaddexp(0, 3 * excess) / 3)
 
 
+def repeats(data: Measurements) -> Vector:
+    """For each case, the cases with its very set-up."""
+    setups = [repr(case.inputs) for case in data.cases]
+    counts = Counter(setups)
+    return np.array([counts[one] for one in setups])
+
+
 def weights(data: Measurements) -> Vector:
     """Repeats of one set-up weigh as one, and set-ups less each in a large source."""
-    setups = [repr(case.inputs) for case in data.cases]
-    repeats, sources = Counter(setups), data.sources
-    sizes = Counter(source for source, _ in set(zip(sources, setups, strict=True)))
-    shares = np.array([PLAIN_SOURCE_ROWS / sizes[source] for source in sources])
-    return np.asarray(shares**SOURCE_DISCOUNT / np.array([repeats[one] for one in setups]))
+    once, sources = 1 / repeats(data), np.unique(data.sources, return_inverse=True)[1]
+    return np.asarray(once * (PLAIN_SOURCE_ROWS / np.bincount(sources, once)[sources]) ** SOURCE_DISCOUNT)
 
 
 class _Problem:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from explorer.catalog.entries import Catalog
+from explorer.cluster.claims import Claim
 from explorer.cluster.figures import Figures
 from explorer.model.arrays import Array
 from explorer.readers.tables import Row
+from explorer.schema.designs import Designs
 from explorer.validation.rows import Reader
 
 Place = tuple[str, str, str]  # a figure of the catalogue: kind, entry and field
@@ -87,3 +89,6 @@ class Kind(NamedTuple):
 
     # The columns in which runs on two accelerators agree, if they are of one job.
     job: tuple[str, ...] = ()
+
+    # What the cases' predictions lean on, for a kind whose runs size the model's error.
+    claim: Callable[[Catalog, Sequence[Any]], tuple[Designs, Claim]] | None = None

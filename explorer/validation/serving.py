@@ -7,6 +7,7 @@ import numpy as np
 
 from explorer.catalog.entries import Catalog, fold
 from explorer.cluster.allocation import allocate
+from explorer.cluster.claims import Claim
 from explorer.cluster.figures import Figures
 from explorer.cluster.machine import machine_of
 from explorer.cluster.model_error import error_factor, gap_of
@@ -211,14 +212,23 @@ def _case(row: Row, reader: Reader) -> Case:
     return Case(run, f"{name} on {design['accelerator']}", labels, NOISE[pools], family_of(shape))
 
 
+def _claim(catalog: Catalog, runs: Sequence[Run]) -> tuple[ServingDesigns, Claim]:
+    designs = ServingDesigns.of([run.design for run in runs])
+    shapes, traffic, pools = stacked([(run.shape, run.traffic, run.pools) for run in runs])
+    return designs, claim_of(shapes, traffic, designs, pools)
+
+
 def _predict_mode(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
     """Of runs in one mode, with every replica up."""
     designs = ServingDesigns.of([run.design for run in runs])
     shapes, traffic, pools = stacked([(run.shape, run.traffic, run.pools) for run in runs])
     stack, mode = stack_of(figures, shapes, designs, allocate(machine_of(figures, designs))), runs[0].mode
     rates = mode(stack, traffic, pools, column([run.in_flight for run in runs]))
-    claim = claim_of(shapes, traffic, designs, pools.decode)
-    error = error_factor(figures, gap_of(figures.catalog, designs, claim))
+    error = (
+        error_factor(figures, gap_of(figures.catalog, *_claim(figures.catalog, runs)))
+        if figures.drawn
+        else 1.0
+    )
     requests_per_s = rates.requests_per_s / error
     return {
         _OUTPUT.predicted: np.nan if mode is modes.prefill_only else requests_per_s * traffic.output_tokens,
@@ -257,6 +267,7 @@ SERVING = Kind(
     case=_case,
     predict=_predict,
     constants=serving_constants,
+    claim=_claim,
     job=("model", "weight_precision", "precision", "mode", "input_tokens", "output_tokens", "concurrency",
          "speculative", "gpus"),
 )  # fmt: skip

@@ -2,23 +2,22 @@
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from explorer.catalog.entries import Catalog
+from explorer.catalog.landmarks import LANDMARKS, Landmark, landmarks_text, read_landmarks
+from explorer.cluster.coverage import is_serving
 from explorer.errors import ExplorerError
-from explorer.space.write import toml_value
+from explorer.space.write import toml_key, toml_text, toml_value
 from explorer.validation.fit import cross_validate, fit, folds_of, responsive, with_values
-from explorer.validation.kind import Measure, Place
-from explorer.validation.measurements import Measurements, predictions
+from explorer.validation.intervals import misses_of, sized, with_evidence
+from explorer.validation.kind import Place
+from explorer.validation.landmarks import has_current_software, merged, runs_of
+from explorer.validation.measurements import Measurements
 from explorer.validation.report import Validation, validation_of
-
-COVERAGE = 0.82  # aimed at by P10-P90: a little over 80%, as a source's errors are alike and a new one's not
-SIZING_ROUNDS = 4
-_SIZED = ("shared", "accelerator")
 
 
 class Refit(NamedTuple):
@@ -26,40 +25,7 @@ class Refit(NamedTuple):
     values: dict[Place, float]
     guessed: set[Place]  # which no row responds to, so that they only follow their kin
     left_out: Validation
-
-
-def _with_intervals(
-    data: Measurements, catalog: Catalog, left_out: Sequence[Mapping[str, Any]]
-) -> list[dict[str, Any]]:
-    """The left-out predictions, each with the relative width that this catalogue gives its row."""
-    ends = [(measure.predicted, end) for measure in data.kind.measures for end in measure.ends]
-    return [
-        {**one, **{end: one[name] * now[end] / now[name] for name, end in ends if one[name]}}
-        for one, now in zip(left_out, predictions(data.kind, catalog, data.cases), strict=True)
-    ]
-
-
-def _reaches(data: Measurements, predicted: Sequence[Mapping[str, Any]], measure: Measure) -> Any:
-    """How far each measurement lies from its prediction, in units of the interval's half on that side."""
-    names = (measure.predicted, *measure.ends)
-    nominal, low, high = (np.log(np.array([one[name] for one in predicted], float)) for name in names)
-    miss = np.log(data.measured[measure.column]) - nominal
-    return miss / (np.where(miss > 0, high, low) - nominal)
-
-
-def _sized_errors(
-    data: Measurements, catalog: Catalog, left_out: Sequence[Mapping[str, Any]], measure: Measure
-) -> dict[Place, float]:
-    """Scales each family's error until its intervals, the catalogue's other ranges included, cover enough."""
-    families = np.array([case.error for case in data.cases])
-    sizes = {("error", str(name), key): 0.05 for name in np.unique(families) for key in _SIZED}
-    for _ in range(SIZING_ROUNDS):
-        reaches = _reaches(data, _with_intervals(data, with_values(catalog, sizes), left_out), measure)
-        sizes = {
-            place: float(f"{size * np.nanquantile(reaches[families == place[1]], COVERAGE):.3g}")
-            for place, size in sizes.items()
-        }
-    return sizes
+    runs: Sequence[Landmark] = ()  # one for each measured run
 
 
 def refit(data: Measurements, folds: int, groups: Sequence[str] | None = None) -> Refit:
@@ -70,12 +36,31 @@ def refit(data: Measurements, folds: int, groups: Sequence[str] | None = None) -
     constants = [one for one in declared if one in informed or tied.intersection(one.places)]
     values = fit(data, constants, ties)
     guessed = {place for one in constants if one not in informed for place in one.places}
-    left_out = cross_validate(data, constants, ties, folds_of(groups or data.sources, folds))
-    headline = data.kind.measures[0]
-    if all(case.error for case in data.cases):
-        values |= _sized_errors(data, with_values(data.catalog, values), left_out, headline)
-        left_out = _with_intervals(data, with_values(data.catalog, values), left_out)
-    return Refit(with_values(data.catalog, values), values, guessed, validation_of(data, left_out))
+    parts = folds_of(groups or data.sources, folds)
+    left_out, catalog = cross_validate(data, constants, ties, parts), with_values(data.catalog, values)
+    if not data.kind.claim:
+        return Refit(catalog, values, guessed, validation_of(data, left_out))
+    errors, current = (
+        sized(data, catalog, left_out, parts),
+        has_current_software(replace(data, catalog=catalog)),
+    )
+    runs = runs_of(data, misses_of(data, left_out).tolist(), current)
+    catalog = with_evidence(with_values(catalog, errors.values), runs, is_serving(runs[0].family))
+    checked = validation_of(data, errors.left_out)
+    return Refit(catalog, values | errors.values, guessed | errors.guessed, checked, runs)
+
+
+def write_evidence(folder: Path, found: Refit) -> None:
+    """Replaces the landmarks of its kind of work, and the entries of kind `evidence`."""
+    path, serving = folder / LANDMARKS.name, is_serving(found.runs[0].family)
+    others = [one for one in read_landmarks(path) if is_serving(one.family) != serving]
+    both = sorted([*others, *merged(found.runs)], key=lambda one: is_serving(one.family))
+    path.write_text(landmarks_text(both), encoding="utf-8")
+    path = folder / "evidence.toml"
+    opening = re.split(r"\n\[(?!fields)", path.read_text(encoding="utf-8"))[0].rstrip()
+    entries = sorted(found.catalog.entries("evidence").items())
+    sections = [(f"[{toml_key(name)}]", entry.traits) for name, entry in entries]
+    path.write_text(toml_text(opening, sections), encoding="utf-8")
 
 
 def write_figures(folder: Path, found: Refit, source: str) -> None:

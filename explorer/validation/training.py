@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import allocate
+from explorer.cluster.claims import Claim
 from explorer.cluster.figures import Figures
 from explorer.cluster.machine import looked_up, machine_of
 from explorer.cluster.model_error import error_factor, gap_of
@@ -178,6 +180,17 @@ def _case(row: Row, reader: Reader) -> Case:
     return Case(Run(workload, design), f"{name} on {accelerator}", labels, NOISE[family], family)
 
 
+def _claim(catalog: Catalog, runs: Sequence[Run]) -> tuple[TrainingDesigns, Claim]:
+    designs, jobs = (
+        TrainingDesigns.of([run.design for run in runs]),
+        stacked([one.task.job for one, _ in runs]),
+    )
+    # A run that used a part of each domain was still made on the machine that its vendor sells.
+    native = looked_up(catalog, "accelerator", designs.accelerator, "scale_up_domain")
+    sold = designs.filled(scale_up_domain=np.maximum(designs.scale_up_domain, native))
+    return sold, claim_of(catalog, column([run.workload.family for run in runs], object), jobs, designs)
+
+
 def _predict(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
     """The step of `evaluate`, with data that always arrives in time."""
     catalog, designs = figures.catalog, TrainingDesigns.of([run.design for run in runs])
@@ -185,12 +198,8 @@ def _predict(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
     problem = problem_of(figures, designs, allocate(machine))
     jobs = stacked([one.task.job for one, _ in runs])
     one = stepped(jobs, problem, plan_of(designs))
-    # A run that used a part of each domain was still made on the machine that its vendor sells.
-    native = looked_up(catalog, "accelerator", designs.accelerator, "scale_up_domain")
-    sold = designs.filled(scale_up_domain=np.maximum(designs.scale_up_domain, native))
-    claim = claim_of(catalog, column([run.workload.family for run in runs], object), jobs, designs)
     fits = one.memory.total <= usable_bytes(machine.hw.gpu, machine.hw.cluster.hbm_bytes)
-    error = error_factor(figures, gap_of(catalog, sold, claim))
+    error = error_factor(figures, gap_of(catalog, *_claim(catalog, runs))) if figures.drawn else 1.0
     return {
         _STEP.predicted: error * one.step_s * (1 + one.flap_share),
         _MEMORY.predicted: one.memory.total / 1e9,
@@ -248,5 +257,6 @@ TRAINING = Kind(
     predict=_predict,
     constants=training_constants,
     checks=_checks,
+    claim=_claim,
     job=("model", "seq_len", "precision", "method", "lora_rank", "gpus"),
 )

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from explorer.analysis.bill import BillLine
 from explorer.analysis.breakdowns import Breakdown
 from explorer.analysis.changes import Change
+from explorer.analysis.evidence import Evidence
 from explorer.analysis.explain import Explanation, Headline
 from explorer.analysis.sensitivity import RankedInput, Sensitivity, Spread
 from explorer.analysis.subject import Named
-from explorer.findings import ID_LENGTH, MATURITIES, lower_title
+from explorer.findings import ID_LENGTH, MATURITIES, lower_title, nearest_words
 from explorer.verdict import departure
 from explorer.wording import amount, percent, relative, setting, span
 from explorer.words import format as fmt
@@ -52,7 +53,16 @@ def explain_text(result: Explanation) -> str:
             section(f"Changes that gain most on {lower_title(name)}, at a cost", bullets(map(_change, best)))
             for name, best in changes["best"].items()
         ),
+        _evidence(result["evidence"]),
         section("Cautions", bullets(result["cautions"])),
+    )
+
+
+def _evidence(found: Evidence | None) -> list[str]:
+    if found is None:
+        return []
+    return section(
+        f"Evidence: {found['level']}", bullets([*found["thin"], *map(nearest_words, found["nearest"])])
     )
 
 

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
 from explorer.cluster.buildable import Refusal
+from explorer.cluster.claims import Claim, Timing
 from explorer.cluster.figures import Figures
 from explorer.cluster.machine import looked_up
-from explorer.cluster.model_error import Claim
 from explorer.model.arrays import Array
 from explorer.model.transformer import Shape, parameters
 from explorer.schema.batch import Vector, declared, each
@@ -164,6 +164,10 @@ class Workload(ABC, Generic[Plans]):
         self, figures: Figures, solved: Plans, allocation: Allocation, row: Row
     ) -> Iterator[Parts]:
         """Where one design's time and memory go."""
+
+    def timing(self, solved: Plans, columns: Mapping[str, Array]) -> Timing:
+        """What its nominal columns add to its claim."""
+        return Timing()
 
     def with_able_software(self, catalog: Catalog, designs: Plans) -> Plans:
         """For a file that names no software: with other than the default, where that cannot run the work."""

@@ -79,7 +79,7 @@ def test_training_a_hybrid_gains_with_the_context():
         hybrid, full = (
             row_of(SMALL | {"model": one, "seq_len": seq_len}, plan, OWN) for one in ("hybrid", "llama3-8b")
         )
-        assert (hybrid["evidence"], full["evidence"]) == ("extrapolated", "measured")
+        assert hybrid["evidence"] == "extrapolated" and (full["evidence"] == "measured") == (seq_len <= 8192)
         return hybrid["step_time_s"] / full["step_time_s"]
 
     assert 1 < ratio(2048) < 1.4 and ratio(131_072) < 0.6
@@ -127,5 +127,6 @@ def test_drafting_without_a_draft_head_gets_a_caution():
 
 def test_no_measurement_covers_a_reused_prefix_or_a_very_long_prompt():
     reused = {"prefix_fraction": 0.5, "prefix_working_set_tokens": "1M"}
-    rows = served("llama3-8b", 4096), served("llama3-8b", 4096, **reused), served("llama3-8b", 65_536)
+    jobs = (4096, {}), (4096, reused), (65_536, {})
+    rows = [served("llama3-8b", tokens, {"precision": "fp8"}, **keys) for tokens, keys in jobs]
     assert [row["evidence"] for row in rows] == ["measured", "extrapolated", "extrapolated"]

@@ -60,20 +60,6 @@ def test_the_shipped_constants_fit_the_published_runs(published):
     assert summary["errors"]["output_tokens_per_s"]["inside_p10_p90"] < 0.95  # the rows that size the error
 
 
-def test_the_catalogue_claims_no_evidence_that_the_runs_lack(published):
-    largest = {}
-    for case in published.cases:
-        key = (case.labels["accelerator"], f"{case.error}_gpus")
-        largest[key] = max(largest.get(key, 0), case.inputs.pools.decode.gpus)
-    claimed = {
-        (name, key): gpus
-        for name, entry in published.catalog.entries("evidence").items()
-        for key, gpus in entry.traits.items()
-        if key.startswith("serving") and gpus
-    }
-    assert claimed == largest
-
-
 @pytest.mark.parametrize(
     ("engine", "year", "profile"),
     [

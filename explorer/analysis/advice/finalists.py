@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from explorer.analysis.advice.bench import Bench
-from explorer.analysis.advice.rule import MATURITIES, Rule, beats, costs_of_row, standing
+from explorer.analysis.advice.rule import MATURITIES, Rule, beats, costs_of_row, standing, wins_on_lead
 from explorer.analysis.advice.undo import Start, undone
 from explorer.analysis.choices import choices_of, design_from, next_sizes, option_knobs
 from explorer.analysis.subject import Row
@@ -113,6 +113,15 @@ def _with_ties_broken(space: Space, rule: Rule, kinds: Sequence[Row]) -> list[Ro
     return [first, *_with_ties_broken(space, rule, [row for row in kinds if row is not first])]
 
 
+def _held_to_records(space: Space, rule: Rule, kinds: Sequence[Row]) -> list[Row]:
+    """A search finds the model's errors, so a lead over all published runs does not win alone."""
+    first, rank = kinds[0], partial(standing, space, rule)
+    for row in kinds[1:]:
+        if rank(row)[:2] == rank(first)[:2] and wins_on_lead(space, rule, first, row):
+            first = row
+    return [first, *(row for row in kinds if row is not first)]
+
+
 def finalists(bench: Bench, rule: Rule, among: pl.Expr) -> Finalists:
     ranked, rank = _ranked(bench, rule, among), partial(standing, bench.space, rule)
     groups = ranked.partition_by(*KIND, maintain_order=True)
@@ -120,7 +129,7 @@ def finalists(bench: Bench, rule: Rule, among: pl.Expr) -> Finalists:
     vendors = [row["vendor"] for row in bare]
     bare = [row for at, row in enumerate(bare) if at < MOST_KINDS or row["vendor"] not in vendors[:at]]
     kinds = sorted(_settled(bench, rank, [Start(row, as_sure=True) for row in bare], SIZES), key=rank)
-    kinds = _with_ties_broken(bench.space, rule, kinds)
+    kinds = _held_to_records(bench.space, rule, _with_ties_broken(bench.space, rule, kinds))
     answers = {}
     for knob in asked_knobs(bench.space):
         others = ranked.filter(pl.col(knob).ne_missing(kinds[0][knob]), pl.col(knob).is_not_null())

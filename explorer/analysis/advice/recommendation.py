@@ -10,7 +10,7 @@ from explorer.analysis.advice.departures import Departure, beside, departures_am
 from explorer.analysis.advice.flips import Flip, flip
 from explorer.analysis.advice.picks import picks_of, rows_named
 from explorer.analysis.advice.ranges import Edge, RuledOut, edges, ruled_out
-from explorer.analysis.advice.rule import Rule, beats, costs_of_row, doubt, goal_of, signs
+from explorer.analysis.advice.rule import Rule, beats, costs_of_row, doubt, goal_of, signs, wins_on_lead
 from explorer.analysis.advice.undo import keeping, open_departures
 from explorer.analysis.choices import choices_of
 from explorer.analysis.compare import CLEAR_SHARE
@@ -31,6 +31,7 @@ class Rival(TypedDict):
     alike: bool  # it cannot be told from the recommended design
     ahead: bool  # by the rule, at nominal figures, whether or not it is on sale and sure enough
     lost_to_margin: bool  # it is ahead, on sale and sure, but by steps that each earn too little
+    lost_to_record: bool  # it is ahead only by its lead over the published runs
     priced: bool  # its price can move apart from that of the recommended design
     flip: Flip | None
 
@@ -77,19 +78,21 @@ def _rival(
     near = abs(relative_gaps(theirs, own) * np.sign(rule.weights)).max() < space.advice.margin
     p_better = None if changed else _p_better(run, rule, best, row)
     ahead = bool(beats(rule, space.advice.margin, theirs, own))
-    lost_to_margin = ahead and as_mature and not doubt(space, row)
+    passed_over = ahead and as_mature and not doubt(space, row)
+    lost_to_record = passed_over and wins_on_lead(space, rule, row, best)
     # Without a quote, a lower price for the same servers would lower the recommended design's too.
     priced = row["accelerator"] != best["accelerator"] or (
         row["option"] != best["option"]
         and any(space.quoted(one)["price_usd"] is not None for one in (row, best))
     )
-    can_flip = flips and as_mature and not (lost_to_margin or changed)
+    can_flip = flips and as_mature and not (passed_over or changed)
     return Rival(
         design=row,
         p_better=p_better,
         alike=as_mature and bool(near or 1 - CLEAR_SHARE < (p_better or 0) < CLEAR_SHARE),
         ahead=ahead,
-        lost_to_margin=lost_to_margin,
+        lost_to_margin=passed_over and not lost_to_record,
+        lost_to_record=lost_to_record,
         priced=priced,
         flip=flip(run, rule, best, row, priced=priced, resizes=resizes) if can_flip else None,
     )

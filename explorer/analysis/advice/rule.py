@@ -75,6 +75,31 @@ def costs_of_row(space: Space, row: Row) -> Costs:
     return np.asarray(signs(space) * np.array([row[name] for name in space.objectives], float))
 
 
+def costs_at_record(space: Space, row: Row) -> Costs:
+    """Its costs, were it no faster than the fastest published run of such a job on its accelerator."""
+    lead = max(row["lead_over_published"] or 0, 0)
+
+    def held(name: str) -> float:
+        plain = split_quantile(name)[0]
+        if plain == "days_to_result":
+            return float(row[name] + lead * row["days_to_train"])
+        column = space.workload.columns.get(plain)
+        if not (column and column.follows_speed):
+            return float(row[name])
+        return float(row[name] * (1 + lead) ** (-1 if column.more_is_better else 1))
+
+    return np.asarray(signs(space) * np.array([held(name) for name in space.objectives]))
+
+
+def wins_on_lead(space: Space, rule: Rule, row: Row, rival: Row) -> bool:
+    """Whether both have published runs, and held to those, the rival is clearly the better."""
+    margin, leads = space.advice.margin, [one["lead_over_published"] for one in (row, rival)]
+    if not margin or None in leads or leads[0] <= max(leads[1], 0) + margin:
+        return False
+    own, theirs = costs_at_record(space, row), costs_at_record(space, rival)
+    return bool(rule.score(theirs + margin * abs(theirs)) < rule.score(own))
+
+
 def doubt(space: Space, row: Row) -> float:
     """By how much a design's odds fall short of the confidence."""
     return max(float(space.advice.confidence - row["p_within_limits"]) - 1e-12, 0.0)

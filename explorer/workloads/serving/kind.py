@@ -9,9 +9,9 @@ import numpy as np
 
 from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
+from explorer.cluster.claims import Claim, Timing
 from explorer.cluster.figures import Figures
 from explorer.cluster.machine import looked_up
-from explorer.cluster.model_error import Claim
 from explorer.cluster.records import shape_arrays
 from explorer.model.arrays import Array
 from explorer.model.serving.records import Traffic
@@ -20,7 +20,7 @@ from explorer.schema.keys import Key, keys
 from explorer.workloads.base import JOB_GPUS, LONGEST_TOKENS, Parts, Row, Workload
 from explorer.workloads.serving import outcomes
 from explorer.workloads.serving.candidates import may_pad, splits_evenly
-from explorer.workloads.serving.claim import claim_of
+from explorer.workloads.serving.claim import claim_of, timing_of
 from explorer.workloads.serving.designs import COLUMNS, ServingDesigns
 from explorer.workloads.serving.inputs import Problem, deployment_of, stack_of
 from explorer.workloads.serving.solver import ServingSolver
@@ -97,7 +97,10 @@ class Serving(Workload[ServingDesigns]):
 
     def claim(self, catalog: Catalog, solved: ServingDesigns) -> Claim:
         traffic = Traffic(self.input_tokens, self.output_tokens, self.prefix_fraction * self.input_tokens)
-        return claim_of(self.shape, traffic, solved, deployment_of(solved).pools.decode)
+        return claim_of(shape_arrays(self.shape), traffic, solved, deployment_of(solved).pools)
+
+    def timing(self, solved: ServingDesigns, columns: Mapping[str, Array]) -> Timing:
+        return timing_of(solved, columns)
 
     def outcomes(
         self,

@@ -10,8 +10,8 @@ import numpy as np
 
 from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
+from explorer.cluster.claims import Claim, Timing
 from explorer.cluster.figures import Figures
-from explorer.cluster.model_error import Claim
 from explorer.cluster.records import shape_arrays, shared
 from explorer.model.arrays import DAY_S, Array
 from explorer.model.training.loader import Dataset
@@ -23,7 +23,7 @@ from explorer.schema.keys import Key, choices, keys
 from explorer.wording import count
 from explorer.workloads.base import JOB_GPUS, LONGEST_TOKENS, Parts, Row, Workload
 from explorer.workloads.training import outcomes, runnable, words
-from explorer.workloads.training.claim import claim_of
+from explorer.workloads.training.claim import claim_of, timing_of
 from explorer.workloads.training.designs import COLUMNS, COUNTED_WAYS, TrainingDesigns
 from explorer.workloads.training.inputs import Task, plan_of, problem_of, runner_of
 from explorer.workloads.training.solver import TrainingSolver
@@ -204,6 +204,9 @@ class Training(Workload[TrainingDesigns]):
 
     def claim(self, catalog: Catalog, solved: TrainingDesigns) -> Claim:
         return claim_of(catalog, np.full((len(solved), 1), self.family, object), self.task.job, solved)
+
+    def timing(self, solved: TrainingDesigns, columns: Mapping[str, Array]) -> Timing:
+        return timing_of(solved, columns)
 
     def outcomes(
         self,

@@ -1,0 +1,138 @@
+"""How far designs are from the published runs, in each mechanism; and their lead over the fastest."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property, lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.catalog.landmarks import Landmark, read_landmarks
+from explorer.cluster.claims import USES, Claim, Subject, Timing
+from explorer.model.arrays import Array
+from explorer.schema.batch import Vector, each
+
+# One source cannot show how wrong we are on another, so it takes two to cover anything.
+ENOUGH_SOURCES = 2
+# A distance is the share of a mechanism's variance that applies.
+ONE_SOURCE, OTHER_PARTS, NOWHERE = 0.25, 0.5, 1.0
+LIKE_MODEL, LIKE_LENGTH = 1.1, 1.3  # the most by which two jobs' figures differ, if their speeds compare
+LEAST_FRONT_RUNS = 3  # of serving, where one run is one load
+CONTEXT = "context"
+
+
+class Reach(NamedTuple):
+    """The longest contexts that are measured."""
+
+    sure: float  # by enough sources; on the part itself, if they have run it
+    longest: float
+
+
+class Coverage:
+    """Answers about some landmarks. `serving` tells the two kinds of work apart."""
+
+    def __init__(self, landmarks: Sequence[Landmark]) -> None:
+        self.landmarks = landmarks
+        self.reach = cache(self._reach)
+        self._alike: Callable[..., list[Landmark]] = lru_cache(256)(self._find_alike)
+
+    @cached_property
+    def _sources(self) -> dict[tuple[bool, str, str | None], set[str]]:
+        found: dict[tuple[bool, str, str | None], set[str]] = {}
+        for one in self.landmarks:
+            for key in (
+                (is_serving(one.family), use, part) for use in one.uses for part in (one.accelerator, None)
+            ):
+                found.setdefault(key, set()).add(one.source)
+        return found
+
+    def distance(self, serving: bool, use: str, accelerator: str) -> float:
+        own, anywhere = (len(self._sources.get((serving, use, part), ())) for part in (accelerator, None))
+        if own:  # a method depends less on the part than its own kernels do
+            backed = USES[use].mechanism == "method" and anywhere - own >= ENOUGH_SOURCES
+            return 0.0 if own >= ENOUGH_SOURCES or backed else ONE_SOURCE
+        return OTHER_PARTS if anywhere else NOWHERE
+
+    def _reach(self, serving: bool, accelerator: str) -> Reach:
+        work = [one for one in self.landmarks if is_serving(one.family) == serving]
+        own, everywhere = _longest(one for one in work if one.accelerator == accelerator), _longest(work)
+        sure = [*own[ENOUGH_SOURCES - 1 :], *everywhere[ENOUGH_SOURCES - 1 :], 1.0][0]
+        return Reach(sure, max(everywhere, default=1.0))
+
+    def _find_alike(self, subject: Subject, accelerator: str, job_uses: frozenset[str]) -> list[Landmark]:
+        found = [
+            one
+            for one in self.landmarks
+            if one.accelerator == accelerator
+            and one.front
+            and job_uses == {use for use in one.uses if USES[use].other_job}
+            and _within(one.parameters, subject.parameters, LIKE_MODEL)
+            and _within(one.active_parameters, subject.active_parameters, LIKE_MODEL)
+            and _within(one.input_tokens, subject.input_tokens, LIKE_LENGTH)
+            and _within(one.output_tokens, subject.output_tokens, LIKE_LENGTH)
+        ]
+        current = sum(one.current_runs for one in found)  # beating old or untuned software proves nothing
+        return found if current >= (LEAST_FRONT_RUNS if subject.output_tokens else 1) else []
+
+    def record(self, subject: Subject, accelerator: str, job_uses: frozenset[str], tpot_ms: Vector) -> Vector:
+        """The most tokens a second for each GPU that were published for such a job; NaN where too few were.
+
+        In serving, that of the runs up to the first that is no quicker: between two, the front is unknown.
+        """
+        points = sorted(point for one in self._alike(subject, accelerator, job_uses) for point in one.front)
+        if not points:
+            return np.full(len(tpot_ms), np.nan)
+        paces, rates = np.array(points).T
+        front = rates == np.maximum.accumulate(rates)
+        paces, rates = paces[front], np.append(rates[front], np.nan)
+        first = np.searchsorted(paces, tpot_ms)
+        last_of_pace = np.append(np.searchsorted(paces, paces, "right") - 1, len(paces))
+        found: Vector = rates[last_of_pace[first]]
+        return found
+
+
+@cache
+def shipped_coverage() -> Coverage:
+    return Coverage(read_landmarks())
+
+
+def is_serving(family: str) -> bool:
+    return family.startswith("serving")
+
+
+def _longest(landmarks: Iterable[Landmark]) -> list[float]:
+    """Each source's longest context, the longest first."""
+    ordered = sorted((one.input_tokens + one.output_tokens, one.source) for one in landmarks)
+    return sorted({source: float(tokens) for tokens, source in ordered}.values(), reverse=True)
+
+
+def _within(first: Array, second: Array, factor: float) -> bool:
+    return bool(first <= factor * second and second <= factor * first)
+
+
+def distances(coverage: Coverage, accelerators: Vector, claim: Claim, timing: Timing) -> dict[str, Array]:
+    """For each use that some design has, and for CONTEXT; less where it carries little of the time."""
+    serving, found = is_serving(claim.family.flat[0]), dict[str, Array]()
+    for use in (use for use, flags in claim.uses.items() if np.any(flags)):
+        far = each(partial(coverage.distance, serving, use), accelerators)
+        found[use] = claim.uses[use] * far * (timing.fabric_share if USES[use].mechanism == "routing" else 1)
+    reach = each(partial(coverage.reach, serving), accelerators).T.reshape(2, -1, 1)
+    subject = claim.subject
+    past_sure, past_all = np.log2(np.maximum((subject.input_tokens + subject.output_tokens) / reach, 1))
+    return found | {CONTEXT: subject.attention_share * (ONE_SOURCE * past_sure + NOWHERE * past_all)}
+
+
+def leads(coverage: Coverage, accelerators: Vector, claim: Claim, timing: Timing) -> Vector:
+    """Predicted over the best published speed, less 1, for designs of one job; NaN with no such record."""
+    count, names = len(accelerators), [use for use in claim.uses if USES[use].other_job]
+    if not count or np.isnan(timing.tokens_per_gpu_s).all():
+        return np.full((count, 1), np.nan)
+    subject = Subject(*(float(np.ravel(one)[0]) for one in claim.subject))
+    flags = (np.broadcast_to(claim.uses[use], (count, 1))[:, 0].tolist() for use in names)
+    places: dict[tuple[str, ...], list[int]] = {}
+    for at, key in enumerate(zip(accelerators[:, 0].tolist(), *flags, strict=True)):
+        places.setdefault(key, []).append(at)
+    records, tpot_ms = np.empty((count, 1)), np.broadcast_to(timing.tpot_ms, (count, 1))
+    for (accelerator, *used), some in places.items():
+        job_uses = frozenset(use for use, flag in zip(names, used, strict=True) if flag)
+        records[some, 0] = coverage.record(subject, accelerator, job_uses, tpot_ms[some, 0])
+    return np.asarray(timing.tokens_per_gpu_s / records - 1)
