@@ -79,7 +79,7 @@ class Timing(NamedTuple):
 
     tokens_per_gpu_s: Array = np.nan
     tpot_ms: Array = 0.0
-    fabric_share: Array = 1.0  # how far the time depends on the scale-out fabric
+    fabric_share: Array = 1.0  # of the variance of a job that is bound by the scale-out fabric
 
 
 class Claim(NamedTuple):

@@ -116,18 +116,25 @@ class Table:
     rows: tuple[Row, ...]
 
 
-def read_table(path: Path | str, known_columns: Collection[str]) -> Table:
-    """The table under the line that names most of `known_columns`. Other columns are kept."""
+def read_table(path: Path | str, known_columns: Collection[str], aliases: Mapping[str, str] = {}) -> Table:
+    """The table under the line that names most of `known_columns`. Other columns are kept.
+
+    `aliases` are other names for them, each of which holds unless the table has that column already.
+    """
     path = Path(path)
     text = read_text(path, max_bytes=MAX_TABLE_BYTES)
     known = {_letters(name): name for name in known_columns}
-    delimiter, skipped = _find_header(path, text, known)
+    others = {_letters(alias): name for alias, name in aliases.items()}
+    delimiter, skipped = _find_header(path, text, known | others)
     records = _records(path, text.split("\n", skipped)[-1], delimiter, skipped)
     line, header = next(records)
     body = _body(path, header, records)
     # Spreadsheets pad a table with columns that hold nothing.
     kept = [i for i, name in enumerate(header) if name.strip() or any(cells[i].strip() for _, cells in body)]
     columns = _column_names(f"{path}, line {line}", [header[i] for i in kept], known)
+    for at, name in enumerate(columns):
+        if (ours := others.get(_letters(name), name)) not in columns and name not in known_columns:
+            columns = (*columns[:at], ours, *columns[at + 1 :])
     rows = [(line, {name: cells[i] for name, i in zip(columns, kept, strict=True)}) for line, cells in body]
     marks = _decimal_marks([cells for _, cells in rows], set(columns) & set(known_columns), delimiter)
     return Table(path, columns, tuple(header[i] for i in kept), tuple(Row(path, *row, marks) for row in rows))

@@ -14,6 +14,7 @@ from explorer.validation.fit import cross_validate, fit, folds_of, responsive, w
 from explorer.validation.kind import Constant, Place
 from explorer.validation.measurements import Measurements, predictions
 from explorer.validation.report import errors_by_label, outcomes_of
+from explorer.validation.wrong_units import check_units
 
 MOST_FOLDS = 8
 LEAST_GROUPS = 3  # with fewer, single rows are left out
@@ -69,6 +70,8 @@ def _toml(catalog: Catalog, values: Mapping[Place, float], data: Measurements) -
 
 def calibration_of(table: Measurements) -> Calibration:
     data, catalog = _measured_only(table), table.catalog
+    before = predictions(data.kind, catalog, data.cases)
+    check_units(data, before, fitting=True)
     declared, ties = data.kind.constants(catalog)
     constants = responsive(data, _from_catalog(catalog, declared))
     if not constants:
@@ -86,7 +89,7 @@ def calibration_of(table: Measurements) -> Calibration:
         "kind": data.kind.name,
         "rows": len(data.table.rows),
         "fitted_rows": len(data.cases),
-        "before": _errors(data, predictions(data.kind, catalog, data.cases)),
+        "before": _errors(data, before),
         "after": left_out,
         "after_on_fitted_rows": _errors(data, predictions(data.kind, fitted, data.cases)),
         "left_out": ("groups" if by_group else "rows") if left_out else None,

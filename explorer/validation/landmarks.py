@@ -13,6 +13,7 @@ from explorer.cluster.figures import Figures
 from explorer.cluster.records import per_design
 from explorer.readers.tables import Row
 from explorer.validation.measurements import Measurements, predict
+from explorer.validation.rows import amount
 
 ENOUGH_RUNS = 5  # of training, to cover a size
 CURRENT_GAIN = 0.15
@@ -27,7 +28,7 @@ def _speed(measured: Mapping[str, float], cells: Row, gpus: float) -> tuple[floa
     """A run's point of a front."""
     if np.isfinite(step_s := measured.get("step_time_s", np.nan)):
         return 0.0, _rounded(
-            (cells.integer("global_batch") or 0) * (cells.integer("seq_len") or 0) / step_s / gpus
+            (amount(cells, "global_batch") or 0) * (amount(cells, "seq_len") or 0) / step_s / gpus
         )
     if np.isfinite(rate := measured.get("output_tokens_per_s", np.nan)):
         return _rounded(float(np.fmin(measured["tpot_ms"], UNPACED_MS))), _rounded(rate / gpus)

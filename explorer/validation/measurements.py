@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,8 +19,9 @@ from explorer.schema.batch import Vector
 from explorer.space.files import open_space, with_includes
 from explorer.space.overrides import apply_overrides
 from explorer.validation.collectives import COLLECTIVES
+from explorer.validation.headings import ALIASES, check_headings
 from explorer.validation.kind import Case, Kind
-from explorer.validation.rows import Reader
+from explorer.validation.rows import Reader, amount
 from explorer.validation.serving import SERVING
 from explorer.validation.training import TRAINING
 
@@ -81,31 +81,12 @@ def _kind_of(table: Table) -> Kind:
     return KINDS[marks.index(max(marks))]
 
 
-def _check_columns(table: Table, kind: Kind) -> None:
-    """A misspelt column would silently be solved, or take the reference design."""
-    known = _columns(kind)
-    absent = [name for name in known if name not in table.columns and name not in (*kind.added, *_NOTES)]
-    hints = {}
-    for name, written in zip(table.columns, table.header, strict=True):
-        if name in known or name.startswith(("source", "predicted_")):
-            continue
-        longer = [one for one in absent if name.startswith(f"{one}_") or one.startswith(f"{name}_")]
-        if near := get_close_matches(name, absent, n=1, cutoff=0.75) or longer:
-            hints[near[0]] = written
-    for name in kind.required:
-        if name not in table.columns:
-            remedy = f"rename {hints[name]!r}" if name in hints else "add it"
-            raise InputError(f"{table.path}: a {kind.name} table needs the column {name}; {remedy}")
-    for name, written in hints.items():
-        warnings.warn(f"{table.path}: the column {written!r} is not read; did you mean {name}?", stacklevel=2)
-
-
 def _measured(rows: Sequence[Row], column: str) -> Vector:
     """A bad measurement is left out, and its row is still predicted."""
     values, faults = np.full(len(rows), np.nan), []
     for place, row in enumerate(rows):
         try:
-            number = row.number(column)
+            number = amount(row, column)
             if number is not None and not 1e-30 < number < 1e30:
                 raise row.error(column, "must be above zero, and of a size that can be measured")
             values[place] = np.nan if number is None else number
@@ -120,7 +101,9 @@ def _measured(rows: Sequence[Row], column: str) -> Vector:
 
 def measurements_of(table: Table, reader: Reader) -> Measurements:
     kind = _kind_of(table)
-    _check_columns(table, kind)
+    known = _columns(kind)
+    wanted = [name for name in known if name not in (*kind.added, *_NOTES)]
+    check_headings(table, kind.name, known, wanted, kind.required)
     problems, rows, cases = {}, [], []
     for place, row in enumerate(table.rows):
         try:
@@ -134,7 +117,7 @@ def measurements_of(table: Table, reader: Reader) -> Measurements:
 
 def read_known_table(path: PathName) -> Table:
     known = dict.fromkeys(name for kind in KINDS for name in _columns(kind))
-    return read_table(Path(path).expanduser(), known)
+    return read_table(Path(path).expanduser(), known, ALIASES)
 
 
 def read_measurements(path: PathName, models: PathName | None, catalog: Catalog) -> Measurements:

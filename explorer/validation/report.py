@@ -9,6 +9,7 @@ import numpy as np
 from explorer.validation.kind import Measure, Outcome
 from explorer.validation.measurements import Measurements, predictions
 from explorer.validation.ratios import ratio_errors
+from explorer.validation.wrong_units import check_units
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ def validation_of(data: Measurements, predicted: Sequence[Mapping[str, Any]] | N
     """`predicted` stands in for the catalogue's own predictions, as in a cross-validation."""
     if predicted is None:
         predicted = predictions(data.kind, data.catalog, data.cases)
+        check_units(data, predicted, fitting=False)
     outcomes, measures = outcomes_of(data, predicted), data.kind.measures
     summary = {
         "kind": data.kind.name,

@@ -1,6 +1,8 @@
 """From the cells of a row to a model's shape and a design."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,18 +15,40 @@ from explorer.model.transformer import Shape
 from explorer.readers.hf_config import resolve_model
 from explorer.readers.tables import Row
 from explorer.schema.designs import CLUSTER_KNOBS, Design
+from explorer.schema.quantities import parse_quantity
 from explorer.space.design import resolve_design
 from explorer.space.document import located
 from explorer.workloads.kinds import KNOBS, read_knob
 
 CLUSTER_COLUMNS = tuple(CLUSTER_KNOBS)
+_WITH_UNIT = re.compile(r"(?P<number>[\d.,' ]{0,40}\d(e[+-]?\d+)?) ?(?P<unit>[^\W\d_][^\d]{0,20})")
+_UNITS = {
+    "tokens_per_s": "tokens/s", "_per_s": "1/s", "_s": "s", "_ms": "ms", "_us": "us", "_gb": "GB",
+    "bytes": "bytes", "tokens": "tokens", "seq_len": "tokens",
+}  # fmt: skip
+
+
+def amount(row: Row, column: str) -> float | None:
+    """A number in the unit that ends the column's name. A cell may have its own: `17.9 s`, `8k`."""
+    parts = _WITH_UNIT.fullmatch(row.text(column) or "")
+    if parts is None:
+        return row.number(column)
+    unit = next((unit for end, unit in _UNITS.items() if column.endswith(end)), "")
+    typed = re.sub(r"(?i)^tok(en)?s? ?(/|per) ?s(ec)?$", "tokens/s", parts["unit"])
+    try:
+        scale = parse_quantity(f"1 {typed}", unit, kilo={"tokens": 1024, "": None}.get(unit, 1000)).value
+    except InputError as error:
+        raise row.error(column, str(error)) from None
+    return scale * (replace(row, cells=row.cells | {column: parts["number"]}).number(column) or 0)
 
 
 def count(row: Row, column: str, most: float) -> int | None:
-    number = row.integer(column)
+    number = amount(row, column) if _WITH_UNIT.fullmatch(row.text(column) or "") else row.integer(column)
+    if number is not None and number % 1:
+        raise row.error(column, "must be a whole number")
     if number is not None and not 1 <= number <= most:
         raise row.error(column, f"must be from 1 to {most:,.0f}")
-    return number
+    return None if number is None else int(number)
 
 
 def required(row: Row, column: str, most: float) -> int:

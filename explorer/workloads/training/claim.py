@@ -11,8 +11,7 @@ from explorer.model.training.records import Job
 from explorer.schema.batch import Vector
 from explorer.workloads.training.designs import TrainingDesigns
 
-# Exposed traffic of this share of a step counts in full: what is hidden is at risk too.
-NETWORK_BOUND_SHARE = 0.2
+NETWORK_BOUND_SHARE = 0.4  # of a step; with that much exposed traffic, a fabric's error counts in full
 _FABRIC_PARTS = ("time_dp_s", "time_pp_s", "time_ep_s", "time_cp_s", "time_retransmit_s")
 
 
@@ -40,5 +39,5 @@ def claim_of(catalog: Catalog, family: Vector, job: Job, solved: TrainingDesigns
 def timing_of(solved: TrainingDesigns, columns: Mapping[str, Array]) -> Timing:
     exposed = sum(columns[name] for name in _FABRIC_PARTS) / columns["step_time_s"]
     return Timing(
-        columns["tokens_per_s"] / solved.gpus_used, 0.0, np.minimum(exposed / NETWORK_BOUND_SHARE, 1)
+        columns["tokens_per_s"] / solved.gpus_used, 0.0, np.minimum(exposed / NETWORK_BOUND_SHARE, 1) ** 2
     )
