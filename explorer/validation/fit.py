@@ -97,7 +97,8 @@ class _Problem:
             for measure in data.kind.measures
             if measure.fitted
         ]
-        return np.asarray(np.log(np.clip(ratios, 1e-300, 1e300)) / self._noise)
+        noises = np.array([measure.noise * self._noise for measure in data.kind.measures if measure.fitted])
+        return np.asarray(np.log(np.clip(ratios, 1e-300, 1e300)) / noises)
 
     def _residuals(self, unknowns: Vector, loss: Loss) -> Vector:
         values = self.values(unknowns)

@@ -31,6 +31,7 @@ class Measure(NamedTuple):
     predicted: str
     fitted: bool = True
     spread: bool = False  # whether `predicted` also gets _p10 and _p90
+    noise: float = 1.0  # its usual error, as a multiple of the row's
 
     @property
     def ends(self) -> tuple[str, ...]:

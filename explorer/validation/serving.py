@@ -27,12 +27,20 @@ from explorer.space.document import located
 from explorer.validation import serving_modes as modes
 from explorer.validation.kind import Case, Kind, Measure
 from explorer.validation.rows import CLUSTER_COLUMNS, Reader, count, required, stacked
+from explorer.validation.serving_benchmark import (
+    Benchmark,
+    benchmark_of,
+    closed_loop,
+    lead_years,
+    named_by,
+    release_of,
+    released,
+)
 from explorer.validation.serving_constants import serving_constants
 from explorer.workloads.serving.candidates import (
     DOMAIN,
     DRAFTS,
     GPUS,
-    OPEN,
     candidates,
     plan_columns,
     plans_of,
@@ -52,6 +60,7 @@ _PLAN_COLUMNS = (
     *Plan._fields, "kv_precision", "attention_precision", "disaggregated", "spec_tokens", "spec_accept_len",
     "gpu_memory_utilization",
 )  # fmt: skip
+_UNUSED = ("e2e_s", "kv_offload", "gpu_power_w", "server_power_w", "ttft_limit_ms", "tpot_limit_ms")
 _MODES = {
     "offline": modes.continuous,
     "closed-loop": modes.continuous,
@@ -63,8 +72,20 @@ _SPELLINGS = {fold(name): name for name in _MODES}
 _OUTPUT = Measure("output_tokens_per_s", "predicted_output_tokens_per_s", spread=True)
 _INPUT = Measure("input_tokens_per_s", "predicted_input_tokens_per_s")
 # A benchmark's first burst and its client dominate what it reports at low load.
-_TTFT = Measure("ttft_ms", "predicted_ttft_ms", fitted=False)
+_TTFT = Measure("ttft_ms", "predicted_ttft_ms", noise=4.0)
 _TPOT = Measure("tpot_ms", "predicted_tpot_ms", spread=True)
+
+
+class Sizes(NamedTuple):
+    """What a row says of its pools; None is blank."""
+
+    prefill_gpus: int | None
+    prefill_replicas: int | None
+    decode_replicas: int | None
+    prefill_tp: int | None
+    prefill_attention_dp: int | None
+    prefill_pp: int | None
+    prefill_ep: int | None
 
 
 class Run(NamedTuple):
@@ -73,6 +94,8 @@ class Run(NamedTuple):
     mode: modes.Mode
     traffic: Traffic
     in_flight: float
+    benchmark: str
+    lead_years: float
     pools: Pools = Pools(Plan(1, 1, 1, 1), 0, Plan(1, 1, 1, 1), 1, True)  # of scalars; `_solved` sets them
     fits: bool = True
 
@@ -84,18 +107,25 @@ def _fitting(stack: Stack, traffic: Traffic, plans: Sequence[Plan]) -> tuple[lis
     return [plan for plan, over in zip(plans, excess, strict=True) if over <= lacking], lacking
 
 
-def _splits(
-    run: Run, problem: Problem, decoders: Sequence[Plan], prefill_gpus: int | None
-) -> Iterator[Pools]:
+def _filling(plans: Sequence[Plan], replicas: int | None, gpus: int) -> list[Plan]:
+    """Those of which so many replicas take all the GPUs, if there are any."""
+    return [plan for plan in plans if replicas and plan.gpus * replicas == gpus] or list(plans)
+
+
+def _splits(run: Run, problem: Problem, decoders: Sequence[Plan], sizes: Sizes) -> Iterator[Pools]:
     gpus, domain = run.design["gpus"], problem.stack.domain
-    shares = [prefill_gpus] if prefill_gpus else dict.fromkeys(max(int(gpus * x), 1) for x in PREFILL_SHARES)
-    for taken in shares:
-        plans = _placed(problem, valid_plans(run.shape, OPEN)[0], taken)
+    valid = valid_plans(run.shape, sizes[-len(Plan._fields) :])[0]
+    shares = [max(int(gpus * x), 1) for x in PREFILL_SHARES]
+    if sizes.prefill_replicas:
+        shares = [int(sizes.prefill_replicas * plan.gpus) for plan in valid]
+    for taken in [sizes.prefill_gpus] if sizes.prefill_gpus else dict.fromkeys(shares):
+        plans = _filling(_placed(problem, valid, taken), sizes.prefill_replicas, taken)
         for prefill in _fitting(problem.stack, run.traffic._replace(output_tokens=0.0), plans)[0]:
-            count = int(replicas_in(prefill, taken / domain, domain))
+            count = int(min(replicas_in(prefill, taken / domain, domain), sizes.prefill_replicas or gpus))
             for decode in decoders:
                 room = replicas_beside(decode, prefill, count, np.ceil(problem.domains), domain)
-                if beside := int(min(room, (gpus - taken) // decode.gpus)):
+                beside = int(min(room, (gpus - taken) // decode.gpus, sizes.decode_replicas or gpus))
+                if beside > 0:
                     yield Pools(prefill, count, decode, beside, bool(gpus <= domain or not problem.networked))
 
 
@@ -105,7 +135,7 @@ def _placed(problem: Problem, plans: Sequence[Plan], gpus: int) -> list[Plan]:
     return [plan for plan, fault in zip(plans, found.fault, strict=True) if fault not in (GPUS, DOMAIN)]
 
 
-def _solved(figures: Figures, run: Run, prefill_gpus: int | None) -> Run:
+def _solved(figures: Figures, run: Run, sizes: Sizes) -> Run:
     """Fills the blank plan cells with what serves the load fastest. Raises InputError if there is no plan."""
     design, designs = run.design, ServingDesigns.of([run.design])
     allocation = allocate(shared(machine_of(figures, designs)))
@@ -114,7 +144,7 @@ def _solved(figures: Figures, run: Run, prefill_gpus: int | None) -> Run:
     if stack.settings.accept_len > drafts(stack) + 1:
         raise InputError(DRAFTS)
     valid, rejected = plans_of(figures.catalog, run.shape, designs)[0]
-    gpus = design["gpus"] - (prefill_gpus or 1 if run.mode is modes.disaggregated else 0)
+    gpus = design["gpus"] - (sizes.prefill_gpus or 1 if run.mode is modes.disaggregated else 0)
     if not (placed := _placed(problem, valid, gpus)):
         fault = "; ".join(rejected)
         if valid:
@@ -123,18 +153,20 @@ def _solved(figures: Figures, run: Run, prefill_gpus: int | None) -> Run:
                 fault += f", in domains of {stack.domain:,.0f}"
                 fault += "" if problem.networked else " with no scale-out network"
         raise InputError(f"the plan is not valid: {fault}. Correct its cells, or leave some blank")
-    plans, lacking = _fitting(stack, run.traffic, placed)
+    plans, lacking = _fitting(stack, run.traffic, _filling(placed, sizes.decode_replicas, gpus))
     if lacking:
         lent_gb = lacking / float(stack.engine.gpu_memory_utilization) / 1e9
         design = design | {"hbm_gb": design["hbm_gb"] * (1 + LENT_KV_SHARE) + lent_gb}
         stack = stack._replace(hbm_bytes=design["hbm_gb"] * 1e9)
     if run.mode is modes.disaggregated:
-        options = list(_splits(run, problem._replace(stack=stack), plans, prefill_gpus))
+        options = list(_splits(run, problem._replace(stack=stack), plans, sizes))
         if not options:
             raise InputError("the GPUs cannot be split between prefill and this plan; give prefill_gpus")
     else:
+        counts = (int(replicas_in(one, problem.domains, stack.domain)) for one in plans)
         options = [
-            Pools(one, 0, one, int(replicas_in(one, problem.domains, stack.domain)), True) for one in plans
+            Pools(one, 0, one, min(room, sizes.decode_replicas or room), True)
+            for one, room in zip(plans, counts, strict=True)
         ]
     rates = run.mode(stack, run.traffic, stacked(options), run.in_flight) if len(options) > 1 else None
     best = int(np.argmax(rates.requests_per_s)) if rates else 0
@@ -146,9 +178,7 @@ def profile_of(catalog: Catalog, engine: str | None, year: int | None) -> str:
     if engine and (named := catalog.match("engine", engine)):
         return named.name
     entries = [entry for entry in catalog.entries("engine").values() if entry.origin == entry.name]
-    family = [one for one in entries if any(fold(word) in fold(engine or "") for word in one["engines"])]
-    family = family or [one for one in entries if not one["engines"]]
-    return min(family, key=lambda one: abs(one["year"] - (year or 9999))).name
+    return min(named_by(entries, engine), key=lambda one: abs(one["year"] - (year or 9999))).name
 
 
 def _mode(row: Row) -> str:
@@ -162,6 +192,8 @@ def _design(row: Row, reader: Reader, shape: Shape) -> Design:
     def knob(column: str, name: str | None = None) -> Any:
         return reader.knob(row, column, "serving", name)
 
+    release = release_of(row)
+    year = release[0] if release else count(row, "year", 9999)
     weights = "weight_precision" if row.text("weight_precision") else "precision"
     design = reader.design(
         row,
@@ -169,10 +201,8 @@ def _design(row: Row, reader: Reader, shape: Shape) -> Design:
         "serving",
         precision=knob(weights, "precision"),
         speculative=None if fold(row.text("speculative") or "") == "unknown" else knob("speculative"),
-        software=knob("software") or profile_of(reader.catalog, row.text("engine"), count(row, "year", 9999)),
+        software=knob("software") or profile_of(reader.catalog, row.text("engine"), year),
     )
-    if row.text("engine") and shape.experts and design["precision"] == "fp4":  # as published checkpoints are
-        design["attention_precision"] = design["attention_precision"] or "bf16"
     # Where a package holds several dies, ranks can outnumber the GPUs that are counted.
     capped = {name: min(design[name], design["gpus"]) for name in ("ep", "attention_dp") if design[name]}
     return with_profile(reader.catalog, ServingDesigns.of([design | capped])).row(0)
@@ -181,7 +211,10 @@ def _design(row: Row, reader: Reader, shape: Shape) -> Design:
 def _traffic(row: Row, mode: str) -> Traffic:
     """For decode alone, `input_tokens` is the mean length of the KV cache."""
     input_tokens = required(row, "input_tokens", MOST_TOKENS)
-    return Traffic(input_tokens, 1 if mode.endswith("-only") else required(row, "output_tokens", MOST_TOKENS))
+    output_tokens = 1 if mode.endswith("-only") else required(row, "output_tokens", MOST_TOKENS)
+    if not 0 <= (hit := row.number("prefix_hit") or 0.0) <= 1:
+        raise row.error("prefix_hit", "must be from 0 to 1")
+    return Traffic(input_tokens, output_tokens, hit * input_tokens)
 
 
 def _in_flight(row: Row, mode: str) -> float:
@@ -193,13 +226,16 @@ def _in_flight(row: Row, mode: str) -> float:
 def _case(row: Row, reader: Reader) -> Case:
     name, shape = reader.model(row)
     design, mode = _design(row, reader, shape), _mode(row)
-    prefill_gpus = count(row, "prefill_gpus", MAX_GPUS) if row.number("prefill_gpus") else None
-    split = bool(prefill_gpus) if design["disaggregated"] is None else design["disaggregated"]
+    sizes = Sizes(*(count(row, name, MAX_GPUS) if row.number(name) else None for name in Sizes._fields))
+    if (split := design["disaggregated"]) is None:
+        split = bool(sizes.prefill_gpus or sizes.prefill_replicas)
     pools = "one pool" if mode.endswith("-only") else "disaggregated" if split else "aggregated"
     formula = modes.disaggregated if pools == "disaggregated" else _MODES[mode]
-    run = Run(shape, design, formula, _traffic(row, mode), _in_flight(row, mode))
+    lead = lead_years(reader.catalog.entry("engine", design["software"]), release_of(row))
+    benchmark = benchmark_of(reader.catalog, row.text("engine"))
+    run = Run(shape, design, formula, _traffic(row, mode), _in_flight(row, mode), benchmark, lead)
     with located(row.where):
-        run = _solved(reader.figures, run, prefill_gpus)
+        run = _solved(reader.figures, run, sizes)
     labels = {
         "accelerator": design["accelerator"],
         "family": "moe" if shape.experts else "dense",
@@ -223,7 +259,11 @@ def _predict_mode(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
     designs = ServingDesigns.of([run.design for run in runs])
     shapes, traffic, pools = stacked([(run.shape, run.traffic, run.pools) for run in runs])
     stack, mode = stack_of(figures, shapes, designs, allocate(machine_of(figures, designs))), runs[0].mode
-    rates = mode(stack, traffic, pools, column([run.in_flight for run in runs]))
+    stack = released(stack, column([run.lead_years for run in runs]))
+    rates = mode(stack, traffic, pools, in_flight := column([run.in_flight for run in runs]))
+    if mode in (modes.continuous, modes.disaggregated):
+        benchmark = figures.bind(Benchmark, "benchmark", column([run.benchmark for run in runs], object))
+        rates = closed_loop(benchmark, stack, rates, in_flight, split=mode is modes.disaggregated)
     error = (
         error_factor(figures, gap_of(figures.catalog, *_claim(figures.catalog, runs)))
         if figures.drawn
@@ -257,7 +297,7 @@ SERVING = Kind(
     required=("model", "accelerator", "gpus", "input_tokens"),
     optional=(
         *CLUSTER_COLUMNS, *_PLAN_COLUMNS, "output_tokens", "mode", "engine", "software", "weight_precision",
-        "precision", "concurrency", "prefill_gpus", "speculative", "e2e_s",
+        "precision", "concurrency", *Sizes._fields, "speculative", "date", "prefix_hit", *_UNUSED,
     ),
     measures=(_OUTPUT, _TPOT, _TTFT, _INPUT),
     added=(

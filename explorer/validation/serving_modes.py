@@ -13,7 +13,7 @@ from explorer.model.serving.prefix import Reuse
 from explorer.model.serving.records import Stack, Traffic
 
 SETTLING_ROUNDS = 8
-CLIENT_REQUESTS = 10  # that each client of a closed loop is taken to send
+REUSED = Reuse(hit_rate=1.0)  # a row gives the share of its prompts that was found in the cache
 
 
 class Rates(NamedTuple):
@@ -22,6 +22,8 @@ class Rates(NamedTuple):
     requests_per_s: Array
     ttft_s: Array
     tpot_s: Array
+    burst_s: Array = 0.0  # how much longer a client's first request waits, since all of them start together
+    queue_s: Array = 0.0  # of `ttft_s`, the wait for a pool that is full
 
 
 # The last argument is the requests in flight on all replicas together; UNLIMITED where none is given.
@@ -38,17 +40,15 @@ def _spread_over(pools: Pools, serve: Callable[[Array], replica.Service], in_fli
 
 
 def continuous(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
-    """With every request there from the start, prompts go in full steps."""
-    plan, held = pools.decode, np.where(in_flight < UNLIMITED, 1, UNLIMITED)
-
-    def serve(count: Array) -> replica.Service:
-        steady = replica.aggregated(stack, plan, traffic, count, Reuse(), held)
-        # The clients' first requests all arrive together, which a benchmark's mean TTFT includes.
-        ahead = np.maximum(np.minimum(count, replica.most_running(stack, plan, traffic)) - 1, 0) / 2
-        burst_s = ahead / replica.prefiller(stack, plan, traffic, Reuse()).requests_per_s
-        return steady._replace(ttft_s=steady.ttft_s + burst_s / CLIENT_REQUESTS)
-
-    return _spread_over(pools, serve, in_flight)
+    """Groups start a prompt each together. A lone one with every request at hand fills its steps."""
+    plan = pools.decode
+    held = np.where((in_flight < UNLIMITED) | (plan.attention_dp > 1), plan.attention_dp, UNLIMITED)
+    rates = _spread_over(
+        pools, lambda count: replica.aggregated(stack, plan, traffic, count, REUSED, held), in_flight
+    )
+    admitted = np.minimum(in_flight / pools.decode_replicas, replica.most_running(stack, plan, traffic))
+    prefills_per_s = replica.prefiller(stack, plan, traffic, REUSED).requests_per_s
+    return rates._replace(burst_s=np.maximum(admitted - 1, 0) / 2 / prefills_per_s)
 
 
 def static_batch(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
@@ -64,13 +64,13 @@ def decode_only(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) 
 
 def prefill_only(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
     """The table's plan is the one in `pools.decode`, as in every mode."""
-    front = replica.prefiller(stack, pools.decode, traffic, Reuse())
+    front = replica.prefiller(stack, pools.decode, traffic, REUSED)
     return Rates(pools.decode_replicas * front.requests_per_s, front.crowded_s, np.nan)
 
 
 def disaggregated(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array) -> Rates:
     """A closed loop over both pools: the requests that wait for their first token are not decoding."""
-    front = replica.prefiller(stack, pools.prefill, traffic, Reuse())
+    front = replica.prefiller(stack, pools.prefill, traffic, REUSED)
     most = pools.decode_replicas * np.maximum(replica.most_running(stack, pools.decode, traffic), 1)
     decoding = np.minimum(in_flight, most)
     for _ in range(SETTLING_ROUNDS):
@@ -81,8 +81,6 @@ def disaggregated(stack: Stack, traffic: Traffic, pools: Pools, in_flight: Array
         requests_per_s = np.minimum(in_flight / (joined.service.ttft_s + decode_s), most / decode_s)
         requests_per_s = np.minimum(requests_per_s, joined.most_requests_per_s)
         decoding = requests_per_s * decode_s
-    return Rates(
-        requests_per_s,
-        np.where(in_flight < UNLIMITED, in_flight / requests_per_s - decode_s, np.nan),
-        back.tpot_s,
-    )
+    ttft_s = np.where(in_flight < UNLIMITED, in_flight / requests_per_s - decode_s, np.nan)
+    burst_s = (np.minimum(in_flight, most) - 1) / 2 / (pools.prefill_replicas * front.requests_per_s)
+    return Rates(requests_per_s, ttft_s, back.tpot_s, burst_s, np.maximum(ttft_s - joined.service.ttft_s, 0))

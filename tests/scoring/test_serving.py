@@ -104,7 +104,7 @@ def test_a_limit_on_a_quantile_is_met_with_little_to_spare(workload, name):
 
 
 def test_a_wanted_chance_of_meeting_the_limits_is_met():
-    sections = {"limits": {"tpot_ms": {"max": 30}, "p_within_limits": {"min": 0.8}}}
+    sections = {"limits": {"tpot_ms": {"max": 20}, "p_within_limits": {"min": 0.8}}}
     assert 0.8 <= serve(sections=sections, draws=256)["p_within_limits"] < 0.99
 
 
@@ -167,11 +167,11 @@ def test_long_context_on_sliding_windows_fits_where_full_attention_would_not():
     assert ratio == pytest.approx(2, rel=0.01)
 
 
-def test_no_plan_takes_more_than_the_engines_share_of_the_hbm():
+def test_no_plan_fills_the_hbm():
     row = serve(
         CHAT | {"model": "kimi-k2", "input_tokens": 8192}, {"precision": "fp4"}, accelerator="b200", gpus=8
     )
-    assert round(row["memory_gb"] / row["hbm_gb"], 9) <= 0.95
+    assert row["memory_gb"] < 0.95 * row["hbm_gb"]
 
 
 def test_a_lone_request_is_well_short_of_the_bandwidth_bound():

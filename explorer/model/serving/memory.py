@@ -78,8 +78,8 @@ def reusable_tokens(stack: Stack, prefix_tokens: Array) -> Array:
     return prefix_tokens - prefix_tokens % np.maximum(block, 1)
 
 
-def _weights(stack: Stack, plan: Plan) -> Array:
-    """Speculative decoding adds one layer's."""
+def held_weights(stack: Stack, plan: Plan) -> Array:
+    """Bytes on the fullest GPU. Speculative decoding adds one layer's."""
     shape, layers = stack.shape, stage_layers(stack.shape, plan)
     element_bytes = weight_bytes(stack, stack.settings.weight_bytes)
     layer_bytes = (
@@ -121,7 +121,7 @@ def budget_bytes(stack: Stack) -> Array:
 
 def memory(stack: Stack, plan: Plan) -> Memory:
     """By vLLM's rule at start-up: the KV cache gets what the weights and a trial step leave of the budget."""
-    weights, working = _weights(stack, plan), _working(stack, plan)
+    weights, working = held_weights(stack, plan), _working(stack, plan)
     return Memory(weights, working, stack.engine.kv_share * (budget_bytes(stack) - weights - working))
 
 

@@ -63,7 +63,7 @@ def split(
         requests_per_s / transfers_per_s,
         np.maximum(send_s, take_s),
     )
-    moved_s = move_s * (1 + queue_wait(stack.engine, link_load))
+    moved_s = stack.engine.handoff_s + move_s * (1 + queue_wait(stack.engine, link_load))
     ttft_s = prefill_s(stack, prefill, load) + moved_s + decode.ttft_s + decode.tpot_s
     return Split(
         Service(requests_per_s, ttft_s, decode.tpot_s, decode.decoding), move_s, link_load, most_per_s

@@ -18,6 +18,7 @@ class Engine(NamedTuple):
     expert_padding_tokens: Array
     attention_efficiency: Array
     fp8_attention_gain: Array
+    sparse_efficiency: Array
     ported_efficiency: Array
     weight_efficiency: Array
     kv_efficiency: Array
@@ -29,12 +30,18 @@ class Engine(NamedTuple):
     layer_s: Array
     moe_layer_s: Array
     latent_layer_s: Array
+    indexer_layer_s: Array
+    draft_s: Array
     step_s: Array
     sequence_s: Array
     prefill_layer_s: Array
     request_s: Array
     collective_latency: Array
+    crossing_s: Array
+    crossing_efficiency: Array
     ep_overlap_share: Array
+    gather_share: Array
+    handoff_s: Array
     pipeline_efficiency: Array
     transfer_efficiency: Array
     gpu_memory_utilization: Array
@@ -53,6 +60,21 @@ class Engine(NamedTuple):
     hidden_buffers: Array
     softmax_ops: Array
     scan_passes: Array
+
+
+class Port(NamedTuple):
+    """An entry of the catalogue's kind `port`: the engines' kernels on one family of GPUs."""
+
+    maturity: Array
+    yearly_gain: Array
+    attention_speed: Array
+    expert_speed: Array
+    block_fp8_speed: Array
+    tile_ratio: Array
+    fixed_ratio: Array
+    draft_ratio: Array
+    exchange_s: Array
+    exchange_efficiency: Array
 
 
 class Settings(NamedTuple):
@@ -77,6 +99,7 @@ class Stack(NamedTuple):
     net: Network
     hbm_bytes: Array
     domain: Array
+    port: Port
 
 
 class Traffic(NamedTuple):

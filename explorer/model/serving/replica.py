@@ -78,7 +78,9 @@ def _cycle(
     prefill_share, full = prompt.chunks / steps, full_chunks(stack, plan, prompt)
     admitted = np.minimum(most_running(stack, plan, traffic), full / prefill_share)
     running, context = np.maximum(np.minimum(concurrency, admitted), 1), _mean_context(traffic)
-    mixed_share = _mixed_share(running, prefill_share, np.minimum(held, full))
+    # Groups have queues of their own, so some of them have no prompt ready when the others start.
+    ready_share = np.where(plan.attention_dp > 1, stack.engine.gather_share, 1)
+    mixed_share = _mixed_share(running, prefill_share, 1 + (np.minimum(held, full) - 1) * ready_share)
     chunks = running * prefill_share / mixed_share
     mixed = prompt.batch(chunks)._replace(
         sequences=np.maximum(running - chunks, 0), context=context, ragged=1.0 * (held <= 1)

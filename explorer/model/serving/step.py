@@ -8,7 +8,7 @@ from explorer.model import transformer as tf
 from explorer.model.arrays import TINY, Array, Flags, choose, expected_maximum, some
 from explorer.model.blocks import mixer, mlp
 from explorer.model.blocks.mixer import Mixer
-from explorer.model.network.collectives import all_reduce_s, all_to_all_s, place, send_s
+from explorer.model.network.collectives import all_gather_s, all_reduce_s, all_to_all_s, place, send_s
 from explorer.model.network.rates import Network
 from explorer.model.precision import matmul_flop_per_s, peak_flop_per_s
 from explorer.model.serving import memory as held
@@ -114,7 +114,10 @@ def _matmul_s(stack: Stack, element_bytes: Array, *, products: Array, weights: A
         dequantized, engine.dequantize_efficiency, np.where(element_bytes < 1, engine.fp4_efficiency, 1)
     )
     s_per_weight = held.weight_bytes(stack, element_bytes) / (gpu.hbm_bytes_per_s * engine.weight_efficiency)
-    return _roofline_s(stack, products * (2 / flop_per_s), weights * s_per_weight)
+    # The FP8 checkpoints of mixtures of experts have a scale for each block, which not all units can apply.
+    scaled = (element_bytes == 1) & (stack.settings.weight_bytes == 1) & (stack.shape.experts > 0)
+    speed = np.where(scaled, stack.port.block_fp8_speed, 1)
+    return _roofline_s(stack, products * (2 / (flop_per_s * speed)), weights * (s_per_weight / speed))
 
 
 def _plain_s(stack: Stack, plan: Plan, tokens: Array) -> Array:
@@ -149,8 +152,8 @@ def _experts_s(stack: Stack, plan: Plan, tokens: Array) -> Array:
     width = shape.expert_ffn_hidden / plan.expert_tp
     expert = mlp.expert_parameters(shape, width)
     # Each expert's rows are padded to whole tiles, and a thin matrix uses the units poorly.
-    rows = routed + touched * engine.expert_padding_tokens
-    products = rows * mlp.expert_parameters(shape, width + engine.expert_half_width)
+    rows = routed + touched * (engine.expert_padding_tokens * stack.port.tile_ratio)
+    products = rows * mlp.expert_parameters(shape, width + engine.expert_half_width * stack.port.tile_ratio)
     routing_s = routed * (
         engine.routing_passes * mlp.routed_width(shape) * BF16_BYTES / stack.gpu.hbm_bytes_per_s
     )
@@ -185,10 +188,11 @@ def _attention_s(stack: Stack, plan: Plan, one: Mixer, batch: Batch) -> tuple[Ar
     if one.selects:
         softmax_s, ranking_s = 0.0, mixer.RANKED_BYTES / (gpu.hbm_bytes_per_s * engine.kv_efficiency)
         sequence_s = sequence_s + (1 + drafts(stack)) * keys * ranking_s
+    speed = np.where(mixer.chooses(one) | one.selects, engine.sparse_efficiency, 1)
     if not some(batch.chunks):
-        return sequence_s, 0.0
+        return sequence_s / speed, 0.0
     key_s = heads * (2 * mixer.prefill_dim(one) / flop_per_s + softmax_s) + ranking_s
-    return sequence_s, _prompt_keys(one, batch.span) * key_s
+    return sequence_s / speed, _prompt_keys(one, batch.span) * (key_s / speed)
 
 
 def _scan_s(stack: Stack, plan: Plan, one: Mixer) -> tuple[Array, Array]:
@@ -206,8 +210,10 @@ def _mixing_s(stack: Stack, plan: Plan, batch: Batch, tokens: _Tokens) -> list[A
         _scan_s(stack, plan, one) if some(one.scan.width) else _attention_s(stack, plan, one, batch)
         for one in tf.mixers(stack.shape)
     )
-    prompt_tokens = tokens.group_chunks * batch.chunk_tokens
-    return [tokens.group_sequences * sequence_s + prompt_tokens * token_s for sequence_s, token_s in kinds]
+    speed = _tuning(stack) * stack.port.attention_speed
+    sequences = tokens.group_sequences / speed
+    prompt_tokens = tokens.group_chunks * batch.chunk_tokens / speed
+    return [sequences * sequence_s + prompt_tokens * token_s for sequence_s, token_s in kinds]
 
 
 def _engine_network(stack: Stack) -> Network:
@@ -217,56 +223,89 @@ def _engine_network(stack: Stack) -> Network:
     return net._replace(library=library, up_step_s=net.up_step_s * share)
 
 
-def _exchange_s(stack: Stack, net: Network, plan: Plan, tokens: _Tokens) -> Array:
-    """One sparse layer's dispatch and combine. A token goes once to each rank with one of its experts."""
-    shape, group = stack.shape, place(plan.stage_gpus, 1.0, stack.domain)
+def _tp_s(stack: Stack, plan: Plan, tokens: _Tokens) -> Array:
+    """A mean layer's all-reduces. Each one that leaves a domain also waits for the NICs' own signalling."""
+    shape, group = stack.shape, place(plan.tp, 1.0, stack.domain)
+    size_bytes = tokens.group * shape.hidden * BF16_BYTES
+    crossing_s = (group.domains > 1) * stack.engine.crossing_s
+    fused_s = all_reduce_s(_engine_network(stack), group, size_bytes) + crossing_s
+    if not some(dealt := mlp.moe_share(shape) * (plan.attention_dp > 1) * (plan.tp > 1)):
+        return tf.sublayers(shape) * fused_s
+    # Around an exchange, the ranks deal out their tokens and gather them again, by the library's collectives.
+    dealing_s = 2 * (all_gather_s(stack.net, group, size_bytes) + crossing_s)
+    return np.maximum(tf.sublayers(shape) - 2 * dealt, 0) * fused_s + dealt * dealing_s
+
+
+def _wire_s(stack: Stack, plan: Plan, tokens: _Tokens) -> Array:
+    """A dispatch and a combine, at the busiest rank. A token goes once to each rank with an expert of its."""
+    shape, settings, group = stack.shape, stack.settings, place(plan.stage_gpus, 1.0, stack.domain)
     copies = plan.expert_tp * mlp.parts_reached(shape, plan.ep)
-    element_bytes = (np.maximum(stack.settings.weight_bytes, 1) + BF16_BYTES) / 2
-    size_bytes = tokens.group / plan.tp * copies * mlp.routed_width(shape) * element_bytes
-    # Prompt tokens cross the fabric once for each domain; decoding cannot wait for that.
+    # Tokens are sent in the format of the experts' arithmetic, and come back in 16 bits.
+    native = peak_flop_per_s(stack.gpu, settings.weight_bytes, settings.integer) > 0
+    native = native & np.logical_not(settings.integer & (settings.weight_bytes < 1))
+    element_bytes = (np.where(native, settings.weight_bytes, BF16_BYTES) + BF16_BYTES) / 2
+    sent = tokens.group / plan.tp * copies * _imbalance(stack, plan, tokens.stage)
+    # Prompt tokens cross the fabric in bulk, and once for each domain; decoding cannot wait for that.
     merged = np.minimum(mlp.parts_reached(shape, group.domains) / copies, 1)
-    merged_share = 1 - (1 - merged) * tokens.stage_prompt / tokens.stage
-    return 2 * all_to_all_s(net, group, size_bytes, merged_share)
+    bulk_share, net = tokens.stage_prompt / tokens.stage, _engine_network(stack)
+    net = net._replace(
+        up_bytes_per_s=net.up_bytes_per_s * stack.port.exchange_efficiency,
+        out_bytes_per_s=net.out_bytes_per_s * (1 - (1 - bulk_share) * (1 - stack.engine.crossing_efficiency)),
+    )
+    size_bytes = sent * (mlp.routed_width(shape) * element_bytes)
+    return 2 * all_to_all_s(net, group, size_bytes, 1 - (1 - merged) * bulk_share)
+
+
+def _ep_s(stack: Stack, plan: Plan, tokens: _Tokens, busy_s: Array, overhead_s: Array) -> Array:
+    """A step's exposed exchanges, beside `busy_s` of kernels."""
+    exchanges = (stack.shape.layers + drafts(stack)) * mlp.moe_share(stack.shape) * (plan.attention_dp > 1)
+    wire_s, across = exchanges * _wire_s(stack, plan, tokens), plan.stage_gpus > stack.domain
+    fixed_s = 2 * exchanges * (stack.port.exchange_s / stack.port.maturity + across * stack.engine.crossing_s)
+    if not some(across):  # inside a domain, the GPU itself moves the data
+        return wire_s + fixed_s
+    # NICs can move one half of a batch while the GPU works on the other. Each half reads the weights and
+    # launches the kernels, so a small batch is left whole.
+    weights_per_s = stack.gpu.hbm_bytes_per_s * stack.engine.weight_efficiency
+    again_s = plan.pp * held.held_weights(stack, plan) / weights_per_s + overhead_s
+    hidden_s = across * stack.engine.ep_overlap_share * np.minimum(wire_s, busy_s + again_s)
+    return wire_s + fixed_s - np.maximum(hidden_s - again_s, 0)
 
 
 def _tuning(stack: Stack) -> Array:
     """Plain matmuls come from the vendor's library, whose rate is measured; attention and experts do not."""
-    return np.where(stack.settings.ported, stack.engine.ported_efficiency, 1)
+    return stack.port.maturity * np.where(stack.settings.ported, stack.engine.ported_efficiency, 1)
 
 
 def _overhead_s(stack: Stack, batch: Batch, tokens: _Tokens, layers: Array) -> Array:
-    shape, engine = stack.shape, stack.engine
-    # Latent attention, an indexer and a recurrence each add a few small kernels to a layer.
-    special = tf.layer_mean(shape, lambda one: (one.latent_width + one.scan.width > 0) | one.selects)
-    special_s = mlp.moe_share(shape) * engine.moe_layer_s + special * engine.latent_layer_s
+    shape, engine, port = stack.shape, stack.engine, stack.port
+
+    def mixer_s(one: Mixer) -> Array:
+        """Latent attention, a recurrence and an indexer each add a few small kernels to a layer."""
+        latent = one.latent_width + one.scan.width > 0
+        return latent * engine.latent_layer_s + one.selects * engine.indexer_layer_s
+
+    special_s = mlp.moe_share(shape) * engine.moe_layer_s + tf.layer_mean(shape, mixer_s)
     usual_s = (engine.layer_s + (batch.chunks > 0) * engine.prefill_layer_s) * (tf.sublayers(shape) / 2)
-    layer_s = usual_s + special_s / _tuning(stack)
-    return engine.step_s + engine.sequence_s * tokens.group_sequences + layers * layer_s
+    layer_s = usual_s + special_s * port.fixed_ratio / _tuning(stack)
+    host_s = engine.step_s + drafts(stack) * engine.draft_s * port.draft_ratio
+    return host_s + engine.sequence_s * tokens.group_sequences + layers * layer_s
 
 
 def step(stack: Stack, plan: Plan, batch: Batch) -> Step:
     """Seconds of one step, by cause. The batch must not be empty."""
-    shape, net, tuning = stack.shape, _engine_network(stack), _tuning(stack)
-    tokens, sparse = _tokens(stack, plan, batch), mlp.moe_share(shape)
+    shape, tokens, sparse = stack.shape, _tokens(stack, plan, batch), mlp.moe_share(stack.shape)
     # Each draft passes one more layer and the head.
     layers, head = shape.layers + drafts(stack), tf.embedding_parameters(shape) / plan.tp
     logits = tokens.group_sequences + tokens.group_chunks
     head_s = (1 + drafts(stack)) * _matmul_s(stack, BF16_BYTES, products=logits * head, weights=head)
     matmul_s = layers * _plain_s(stack, plan, tokens.group) + head_s
-    experts_s = layers * sparse / tuning * _experts_s(stack, plan, tokens.stage) if some(sparse) else 0.0
+    speed = _tuning(stack) * stack.port.expert_speed
+    experts_s = layers * sparse / speed * _experts_s(stack, plan, tokens.stage) if some(sparse) else 0.0
     mixing_s = _mixing_s(stack, plan, batch, tokens)
-    attention_s = layers / tuning * tf.mean_of(shape, mixing_s)
-
-    hidden_bytes, dealt = tokens.group * shape.hidden * BF16_BYTES, plan.attention_dp > 1
-    # With data-parallel attention, the exchange takes the place of a sparse layer's second all-reduce.
-    reductions = layers * (tf.sublayers(shape) - sparse * dealt)
-    tp_s = reductions * all_reduce_s(net, place(plan.tp, 1.0, stack.domain), hidden_bytes)
-    ep_s = layers * sparse * dealt * _exchange_s(stack, net, plan, tokens) if some(dealt) else 0.0
-    # NICs move data while the GPU works on another micro-batch; inside a domain, the GPU itself moves it.
-    overlap_share = stack.engine.ep_overlap_share * (plan.stage_gpus > stack.domain)
-    ep_s = ep_s - overlap_share * np.minimum(ep_s, matmul_s + experts_s + attention_s)
-
-    flat = Step(matmul_s, experts_s, attention_s, tp_s, ep_s, 0.0, _overhead_s(stack, batch, tokens, layers))
+    attention_s, overhead_s = layers * tf.mean_of(shape, mixing_s), _overhead_s(stack, batch, tokens, layers)
+    busy_s = matmul_s + experts_s + attention_s
+    ep_s = _ep_s(stack, plan, tokens, busy_s, overhead_s) if some(plan.attention_dp > 1) else 0.0
+    flat = Step(matmul_s, experts_s, attention_s, layers * _tp_s(stack, plan, tokens), ep_s, 0.0, overhead_s)
     pp_s = choose(plan.pp > 1, lambda: _pipeline_s(stack, plan, flat, tokens, mixing_s), lambda: 0.0)
     return flat._replace(pp=pp_s)
 
@@ -275,10 +314,10 @@ def _pipeline_s(stack: Stack, plan: Plan, flat: Step, tokens: _Tokens, mixing_s:
     """Sends between stages, and waiting for the longest stage."""
     stages = place(plan.pp, plan.stage_gpus, stack.domain)
     shape, layers = stack.shape, held.stage_layers(stack.shape, plan)
-    layer_s, tuning = flat.total / shape.layers, _tuning(stack)
+    layer_s = flat.total / shape.layers
     slowest_s = layers * layer_s
     if len(mixing_s) > 1:
-        slowest_s = slowest_s + tf.uneven(shape, layers, [time_s / tuning for time_s in mixing_s], layer_s)
+        slowest_s = slowest_s + tf.uneven(shape, layers, mixing_s, layer_s)
     waiting_s = plan.pp * slowest_s / stack.engine.pipeline_efficiency - flat.total
     hidden_bytes = tokens.group * tf.stream_width(shape) * BF16_BYTES
     return waiting_s + (plan.pp - 1) * send_s(stack.net, stages, hidden_bytes / plan.tp)

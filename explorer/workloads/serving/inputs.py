@@ -1,17 +1,18 @@
 """From designs to the serving model's records, and back."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from explorer.catalog.entries import Catalog
+from explorer.catalog.entries import Catalog, Entry, remembered
 from explorer.cluster.allocation import Allocation
 from explorer.cluster.figures import Figures
 from explorer.cluster.records import shared
 from explorer.model.arrays import Array, Flags, some
 from explorer.model.precision import FORMAT_BYTES
 from explorer.model.serving.pools import Pools
-from explorer.model.serving.records import Engine, Plan, Settings, Stack, Traffic
+from explorer.model.serving.records import Engine, Plan, Port, Settings, Stack, Traffic
 from explorer.model.transformer import Shape
 from explorer.schema.batch import each
 from explorer.workloads.base import with_traits
@@ -91,7 +92,12 @@ def with_profile(catalog: Catalog, designs: ServingDesigns) -> ServingDesigns:
 def _engine(figures: Figures, designs: ServingDesigns) -> Engine:
     """The profile, with what the designs set themselves."""
     engine = figures.bind(Engine, "engine", designs.software)
-    given = {"gpu_memory_utilization": designs.gpu_memory_utilization, "draft_tokens": designs.spec_tokens}
+    share = designs.gpu_memory_utilization  # under vLLM's rule, the cache takes all that is left of it
+    given = {
+        "gpu_memory_utilization": share,
+        "kv_share": np.where(np.isnan(share), np.nan, 1),
+        "draft_tokens": designs.spec_tokens,
+    }
     if some(np.isfinite(designs.spec_accept_len)):  # it takes drafts enough to yield so many
         enough = np.fmax(engine.draft_tokens, np.ceil(designs.spec_accept_len) - 1)
         engine = engine._replace(draft_tokens=enough)
@@ -102,6 +108,18 @@ def _engine(figures: Figures, designs: ServingDesigns) -> Engine:
             if some(np.isfinite(values))
         }
     )
+
+
+@remembered
+def port_of(catalog: Catalog, accelerator: str) -> str:
+    """The port that lists the part, or the one that it started from; else its vendor's; else the default."""
+    part = catalog.entry("accelerator", accelerator)
+
+    def nearness(port: Entry) -> tuple[bool, ...]:
+        listed, vendors = port["accelerators"], port["vendors"]
+        return part.name in listed, part.origin in listed, part["vendor"] in vendors, not listed + vendors
+
+    return max(catalog.entries("port").values(), key=nearness).name
 
 
 def stack_of(figures: Figures, shape: Shape, designs: ServingDesigns, allocation: Allocation) -> Stack:
@@ -132,7 +150,9 @@ def stack_of(figures: Figures, shape: Shape, designs: ServingDesigns, allocation
     )
     engine, hw = _engine(figures, designs), allocation.machine.hw
     domain = np.minimum(hw.cluster.domain, allocation.gpus)
-    return Stack(shape, shared(settings), engine, hw.gpu, allocation.net, hw.cluster.hbm_bytes, domain)
+    ports = each(partial(port_of, figures.catalog), designs.accelerator, dtype=object)
+    port = figures.bind(Port, "port", ports)
+    return Stack(shape, shared(settings), engine, hw.gpu, allocation.net, hw.cluster.hbm_bytes, domain, port)
 
 
 def deployment_of(solved: ServingDesigns) -> Deployment:
