@@ -17,6 +17,7 @@ from explorer.space.space import Space
 from explorer.wording import money, relative
 
 SAFE_CHANCE = 0.9
+SURE_FIT = 0.99
 _SOFT_PRICES = {"estimate": "estimated prices", "reported": "prices that others reported"}
 
 
@@ -25,6 +26,7 @@ def cautions(space: Space, row: Row, design: Design, bill: Sequence[BillLine]) -
         *_maturity(space, design),
         *rounding(space, row),
         *_limits(row),
+        *memory_edge(row),
         *_evidence(row),
         *_power_limit(space, design),
         *_prices(design, bill, row["capex_usd"]),
@@ -64,6 +66,14 @@ def rounding(space: Space, row: Row) -> Iterator[str]:
 def _limits(row: Row) -> Iterator[str]:
     if row["feasible"] and row["p_within_limits"] < SAFE_CHANCE:
         yield f"It meets the limits at nominal figures, but in only {row['p_within_limits']:.0%} of draws."
+
+
+def memory_edge(row: Row) -> Iterator[str]:
+    if (chance := row.get("p_fits")) is not None and chance < SURE_FIT:
+        yield (
+            f"The plan is near the edge of the memory, and fits with a chance of {chance:.0%}. "
+            f"A limit of p_fits >= {SURE_FIT} asks for a safer one."
+        )
 
 
 def _evidence(row: Row) -> Iterator[str]:

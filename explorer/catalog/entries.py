@@ -49,6 +49,7 @@ class Prior(NamedTuple):
     kinship: float = 2.0  # any two `values` stray within this many spreads of each other
     kin_spread: float = 0.0  # how far related entries may part from one `value`; 0 if they share it
     higher_is_faster: bool = False
+    neutral: float | None = None  # at which an entry has no such effect, and so nothing to fit
 
 
 class Field(NamedTuple):

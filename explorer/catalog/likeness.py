@@ -11,6 +11,7 @@ _EFFICIENCIES = (
     "matmul_efficiency", "narrow_matmul_efficiency", "sustained_share", "narrow_sustained_ratio",
     "narrow_expert_ratio", "streaming_share", "hbm_busy_share",
 )  # fmt: skip
+_BESIDE_THE_CORES = ("scale_up_gb_s", "port_maturity", "expert_port_maturity")
 
 
 def shipped_chip(accelerator: Entry) -> Entry | None:
@@ -41,5 +42,5 @@ def is_another_chip(accelerator: Entry) -> bool:
 def is_as_measured(accelerator: Entry) -> bool:
     """Whether measurements under its name hold for its rates. Those of a new name are the user's own."""
     chip = load_catalog().entries("accelerator").get(accelerator.name)
-    rates = _given(accelerator, chip, (*_PEAKS, *_EFFICIENCIES, "scale_up_gb_s")) if chip else []
+    rates = _given(accelerator, chip, (*_PEAKS, *_EFFICIENCIES, *_BESIDE_THE_CORES)) if chip else []
     return all((1 - NEAR) * rate.low <= value <= (1 + NEAR) * rate.high for value, rate in rates)

@@ -119,7 +119,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score the one design that a space file describes."""
-    from explorer.analysis.cautions import rounding, software_limits
+    from explorer.analysis.cautions import memory_edge, rounding, software_limits
     from explorer.views.single import design_text
 
     # An override goes to the file that its section is taken from.
@@ -127,7 +127,11 @@ def evaluate(
     loaded = explorer.load_space(space, [one for one in sets or () if one not in of_the_job])
     other = explorer.load_space(workload, of_the_job, need_cluster=False) if workload else None
     row = explorer.evaluate(loaded, draws, seed, workload=other)
-    notes = [*rounding(loaded, row), *software_limits(loaded.with_workload(other) if other else loaded, row)]
+    notes = [
+        *rounding(loaded, row),
+        *memory_edge(row),
+        *software_limits(loaded.with_workload(other) if other else loaded, row),
+    ]
     show(row, partial(design_text, kind=(other or loaded).workload.kind, notes=notes), as_json)
     if not row["feasible"]:
         raise typer.Exit(EXIT_NOTHING_FEASIBLE)

@@ -11,6 +11,7 @@ Array: TypeAlias = float | NDArray[Any]
 Flags: TypeAlias = bool | np.bool_ | NDArray[np.bool_]
 
 TINY = 1e-30
+LOGISTIC_SCALE = 1.702  # brings the logistic curve within 0.01 of the normal distribution's
 HOUR_S = 3600.0
 DAY_S = 24 * HOUR_S
 YEAR_S = 365 * DAY_S

@@ -23,12 +23,16 @@ class Accelerator(NamedTuple):
     low_precision_sustained_ratio: Array
     low_precision_expert_ratio: Array
     streaming_share: Array
+    port_maturity: Array
+    expert_port_maturity: Array
+    transpose_bytes: Array
     softmax_op_per_s: Array
     hbm_bytes: Array
     hbm_bytes_per_s: Array
     hbm_busy_share: Array
     runtime_bytes: Array
     fragmentation: Array
+    memory_spread: Array
     tdp_w: Array
     static_power_share: Array
     cap_exponent: Array

@@ -39,7 +39,20 @@ def no_slower(older: Place, newer: Place, prior: Prior, spread: float) -> Tie:
 def _others(catalog: Catalog, kind: str, listed: Sequence[str], key: str, prior: Prior) -> list[Constant]:
     """An entry that no published run covers starts from its own value."""
     entries = [entry for name, entry in catalog.entries(kind).items() if name not in listed]
-    return [shared_constant(kind, [one.name], key, prior)._replace(prior=one[key]) for one in entries]
+    return [
+        shared_constant(kind, [one.name], key, prior)._replace(prior=one[key])
+        for one in entries
+        if one[key] != prior.neutral
+    ]
+
+
+def _owner(profile: str, prior: Prior) -> str:
+    """The profile whose constant this one has."""
+    return (
+        profile
+        if profile in prior.values
+        else _owner(load_catalog().entry("software", profile)["kin"], prior)
+    )
 
 
 def _software(catalog: Catalog, key: str, prior: Prior) -> tuple[list[Constant], list[Tie]]:
@@ -47,10 +60,15 @@ def _software(catalog: Catalog, key: str, prior: Prior) -> tuple[list[Constant],
     own = _others(catalog, "software", profiles, key, prior)
     if not prior.values:
         return [shared_constant("software", profiles, key, prior), *own], []
-    places = {name: ("software", name, key) for name in profiles}
-    ties = [Tie(a, b, prior.kinship * prior.spread) for a, b in combinations(places.values(), 2)]
-    ties += [no_slower(places[a], places[b], prior, prior.spread) for a, b in _SUCCESSORS]
-    return [shared_constant("software", [name], key, prior) for name in profiles] + own, ties
+    owners = {name: _owner(name, prior) for name in profiles}
+    places = {name: ("software", owners[name], key) for name in profiles}
+    ties = [Tie(places[a], places[b], prior.kinship * prior.spread) for a, b in combinations(prior.values, 2)]
+    parted = dict.fromkeys((places[a], places[b]) for a, b in _SUCCESSORS if owners[a] != owners[b])
+    ties += [no_slower(older, newer, prior, prior.spread) for older, newer in parted]
+    families = [
+        sorted((name for name in profiles if owners[name] == one), key=one.__ne__) for one in prior.values
+    ]
+    return [shared_constant("software", family, key, prior) for family in families] + own, ties
 
 
 def _accelerators(catalog: Catalog, key: str, prior: Prior) -> list[Constant]:

@@ -71,6 +71,24 @@ def weights(data: Measurements) -> Vector:
     return np.asarray(once * (PLAIN_SOURCE_ROWS / np.bincount(sources, once)[sources]) ** SOURCE_DISCOUNT)
 
 
+def contrasts(data: Measurements, weight: Vector) -> tuple[Vector, Vector]:
+    """For each accelerator of a job that one source ran on several: how the rows' errors give its own less
+    the mean of them all, and the weight of that. The source's habits cancel in it.
+    """
+    jobs: dict[tuple[object, ...], dict[str, list[int]]] = {}
+    for at, (source, row, case) in enumerate(zip(data.sources, data.rows, data.cases, strict=True)):
+        key = (source, case.labels.get("software"), *map(row.text, data.kind.job))
+        jobs.setdefault(key, {}).setdefault(case.labels["accelerator"], []).append(at)
+    matrix, shares = [np.empty((0, len(weight)))], []
+    for parts in (list(one.values()) for one in jobs.values() if len(one) > 1):
+        means = np.zeros((len(parts), len(weight)))
+        for mean, places in zip(means, parts, strict=True):
+            mean[places] = weight[places] / weight[places].sum()
+            shares.append(max(weight[places]))
+        matrix.append(means - means.mean(axis=0))
+    return np.vstack(matrix), np.array(shares)
+
+
 class _Problem:
     """Unknowns are distances from the priors, in their standard deviations."""
 
@@ -82,6 +100,7 @@ class _Problem:
         index = {place: at for at, one in enumerate(constants) for place in one.places}
         self._ties = [(index[t.first], index[t.second], t) for t in ties if {t.first, t.second} <= set(index)]
         self._weight = weights(data)[:, None]
+        self._contrasts = contrasts(data, self._weight[:, 0]) if data.kind.ratio_trust else None
         self._noise = np.array([[case.noise] for case in data.cases])
 
     def values(self, unknowns: Vector) -> Vector:
@@ -109,7 +128,11 @@ class _Problem:
             else (moved[a] - moved[b]) / tie.spread
             for a, b, tie in self._ties
         ]
-        misfits = loss(np.nan_to_num(self.errors(unknowns))) * np.sqrt(self._weight)
+        errors = np.nan_to_num(self.errors(unknowns))
+        misfits = list(loss(errors) * np.sqrt(self._weight))
+        if self._contrasts:
+            matrix, weight = self._contrasts
+            misfits.append(loss(self._data.kind.ratio_trust * matrix @ errors[0]) * np.sqrt(weight)[:, None])
         return np.vstack([*misfits, unknowns, *pulls])
 
     def nudged(self, unknowns: Vector) -> tuple[Vector, Vector]:

@@ -91,5 +91,8 @@ class Kind(NamedTuple):
     # The columns in which runs on two accelerators agree, if they are of one job.
     job: tuple[str, ...] = ()
 
+    # If above 0, a fit also minds the accelerators' errors against each other, with this much less noise.
+    ratio_trust: float = 0.0
+
     # What the cases' predictions lean on, for a kind whose runs size the model's error.
     claim: Callable[[Catalog, Sequence[Any]], tuple[Designs, Claim]] | None = None

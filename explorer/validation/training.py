@@ -1,5 +1,6 @@
 """Tables of training runs."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,8 +17,8 @@ from explorer.cluster.model_error import error_factor, gap_of
 from explorer.cluster.records import column, rows_of, shared
 from explorer.errors import InputError
 from explorer.model.arrays import Array
-from explorer.model.training.memory import usable_bytes
 from explorer.model.training.records import Plan, usual_expert_tp
+from explorer.model.training.room import EVEN_CHANCE
 from explorer.readers.tables import Row
 from explorer.schema.bounds import MAX_GPUS
 from explorer.schema.designs import Design
@@ -34,13 +35,13 @@ from explorer.workloads.training.claim import claim_of
 from explorer.workloads.training.designs import COUNTED_WAYS, TrainingDesigns
 from explorer.workloads.training.inputs import plan_of, problem_of, with_plan, with_profile
 from explorer.workloads.training.kind import Training
-from explorer.workloads.training.outcomes import stepped
+from explorer.workloads.training.outcomes import memory_columns, stepped
 from explorer.workloads.training.savings import fitted
 from explorer.workloads.training.solver import spec_of
 
 MOST_SEQ_LEN = 2**27
 MOST_BATCH = 2**27
-NOISE = {"dense": 0.04, "moe": 0.08}
+NOISE = {"dense": 0.045, "moe": 0.09}
 LEAST_RANKED_PLANS = 5
 
 _PLAN_COLUMNS = tuple(name for name, knob in knobs_of("training").items() if knob.section == "plan")
@@ -48,6 +49,7 @@ _METHOD_COLUMNS = ("method", "lora_targets", "mtp_layers")
 _DEGREES = ("tp", "cp", "pp", "vpp", "ep", "micro_batch")
 _STEP = Measure("step_time_s", "predicted_step_time_s", spread=True)
 _MEMORY = Measure("peak_memory_gb", "predicted_memory_gb", fitted=False)
+_RESERVED = Measure("reserved_memory_gb", "predicted_reserved_gb", fitted=False, spread=True)
 
 
 class Run(NamedTuple):
@@ -111,7 +113,7 @@ def _solved(figures: Figures, workload: Training, design: Design, dp: int | None
         if len(best) and dp in (None, best.dp.item()):
             return best.row(0)
     problem = problem_of(figures, designs, allocation)
-    spec = shared(spec_of(task, problem, plan_of(designs), bounds))
+    spec = shared(spec_of(task, problem, plan_of(designs), bounds, chance=EVEN_CHANCE))
     if whole:
         placed = _given_layout(workload, design, dp)
     else:
@@ -148,16 +150,39 @@ def _method(row: Row) -> dict[str, Any]:
     return {name: value for name, value in keys.items() if value is not None}
 
 
+def _as_in_recipe(catalog: Catalog, method: dict[str, Any], design: Design) -> tuple[dict[str, Any], Design]:
+    """A run of LoRA that names its software has, in its blank cells, the settings of that one's recipes."""
+    profile = catalog.entry("software", design["software"])
+    chip = catalog.entry("accelerator", design["accelerator"]).origin
+    if design["precision"] in ("fp8", "fp4") and chip in profile.get("recipe_lora_fp8_attention", ()):
+        design = design | {"attention_precision": design["attention_precision"] or "fp8"}
+    return {"lora_targets": profile.get("recipe_lora_targets", "all")} | method, design
+
+
+def _release(row: Row, reader: Reader) -> str | None:
+    """People also note versions in such a column, and those do not spoil a row."""
+    try:
+        month: str | None = reader.knob(row, "release")
+    except InputError as error:
+        warnings.warn(f"{error}; it is not read", stacklevel=2)
+        return None
+    return month
+
+
 def _case(row: Row, reader: Reader) -> Case:
     name, shape = reader.model(row)
     batch, seq_len = required(row, "global_batch", MOST_BATCH), required(row, "seq_len", MOST_SEQ_LEN)
     keys = {"tokens": batch * seq_len, "seq_len": seq_len, "global_batch": (batch, batch), "decode_ms": 0}
-    workload = Training.of(name, shape, keys | _method(row))
     # A table that says nothing of offload has none: it would make every run fit.
     fixed: dict[str, Any] = (
         {} if "offload" in row.cells or row.text("offload_layers") else {"offload": "none"}
     )
-    design = joined(row, reader.design(row, (*CLUSTER_COLUMNS, *_PLAN_COLUMNS), **fixed))
+    columns = (name for name in (*CLUSTER_COLUMNS, *_PLAN_COLUMNS) if name != "release")
+    design = joined(row, reader.design(row, columns, release=_release(row, reader), **fixed))
+    method = _method(row)
+    if method.get("method", "full") != "full" and row.text("software"):
+        method, design = _as_in_recipe(reader.catalog, method, design)
+    workload = Training.of(name, shape, keys | method)
     design = with_profile(reader.catalog, TrainingDesigns.of([design])).row(0)
     for knob, way in COUNTED_WAYS.items():  # beside these, a blank is all layers
         if design[knob] == way and design[f"{knob}_layers"] is None:
@@ -198,12 +223,15 @@ def _predict(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
     problem = problem_of(figures, designs, allocate(machine))
     jobs = stacked([one.task.job for one, _ in runs])
     one = stepped(jobs, problem, plan_of(designs))
-    fits = one.memory.total <= usable_bytes(machine.hw.gpu, machine.hw.cluster.hbm_bytes)
+    held = memory_columns(problem, one.memory)
+    p_fits = held["p_fits"] * (one.memory.offloaded <= one.offload_room_bytes)
     error = error_factor(figures, gap_of(catalog, *_claim(catalog, runs))) if figures.drawn else 1.0
     return {
         _STEP.predicted: error * one.step_s * (1 + one.flap_share),
-        _MEMORY.predicted: one.memory.total / 1e9,
-        "predicted_fits": np.asarray(fits & (one.memory.offloaded <= one.offload_room_bytes)),
+        _MEMORY.predicted: held["memory_gb"],
+        "predicted_fits": np.asarray(p_fits >= EVEN_CHANCE),
+        "predicted_p_fits": p_fits,
+        _RESERVED.predicted: held["memory_reserved_gb"],
     }
 
 
@@ -251,12 +279,21 @@ TRAINING = Kind(
     marks=("seq_len", "global_batch", "micro_batch", "step_time_s", "zero_stage", "recompute"),
     required=("model", "accelerator", "gpus", "seq_len", "global_batch"),
     optional=(*CLUSTER_COLUMNS, *_PLAN_COLUMNS, *_METHOD_COLUMNS, "dp", "lora_rank", "oom"),
-    measures=(_STEP, _MEMORY),
-    added=(_STEP.predicted, *_STEP.ends, _MEMORY.predicted, "predicted_fits"),
+    measures=(_STEP, _MEMORY, _RESERVED),
+    added=(
+        _STEP.predicted,
+        *_STEP.ends,
+        _MEMORY.predicted,
+        "predicted_fits",
+        "predicted_p_fits",
+        _RESERVED.predicted,
+        *_RESERVED.ends,
+    ),
     case=_case,
     predict=_predict,
     constants=training_constants,
     checks=_checks,
     claim=_claim,
     job=("model", "seq_len", "precision", "method", "lora_rank", "gpus"),
+    ratio_trust=1.5,
 )

@@ -82,7 +82,7 @@ def test_sata_starves_a_job_that_nvme_feeds():
 
 def test_local_drives_stop_shared_storage_from_binding_as_servers_are_added():
     def speedup(kind):
-        shared = {"local_storage": kind, "shared_storage_gb_s": 10, "host_memory_gb": 128}
+        shared = {"local_storage": kind, "shared_storage_gb_s": 8, "host_memory_gb": 128}
         few, many = (row_of(images() | {"tokens": "1T"}, gpus=gpus, **shared) for gpus in (32, 128))
         return many["tokens_per_s"] / few["tokens_per_s"], many["bottleneck"]
 

@@ -49,8 +49,13 @@ def test_half_of_llamas_layers_go_to_a_grace_host():
     row = row_of(work, plan, accelerator="gb200", gpus=64)
     assert row["offload_layers"] == pytest.approx(40, abs=2)
     assert row["step_time_s"] == pytest.approx(4.13, rel=0.15)
-    fewer = row_of(work, plan | {"offload_layers": row["offload_layers"] - 1}, accelerator="gb200", gpus=64)
-    assert fewer["violated"] == "memory"
+    fewer, published, too_few = (
+        row_of(work, plan | {"offload_layers": layers}, accelerator="gb200", gpus=64)
+        for layers in (row["offload_layers"] - 1, 40, 38)
+    )
+    assert row["p_fits"] >= 0.9 > fewer["p_fits"] > published["p_fits"] > 0.5
+    assert published["step_time_s"] == pytest.approx(4.13, rel=0.1)
+    assert too_few["violated"] == "memory"
 
 
 def test_hybrid_sharding_trades_memory_for_traffic_between_servers():

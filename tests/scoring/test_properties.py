@@ -51,6 +51,8 @@ def any_knobs(section):
     def values(knob):
         if knob.name in ("accelerator", "switch", "nic", "software"):
             return list(load_catalog().entries(knob.name))
+        if knob.name == "release":
+            return ["2019-01", "2025-09", "2040-12"]
         if knob.type == "str":
             return [value for value in knob.choices if not value.startswith("int")]
         return NUMBERS.get(knob.name, [False, True])

@@ -146,7 +146,8 @@ def test_software_on_another_vendors_part():
 
 def test_shipped_profiles_declare_every_ability():
     for entry in load_catalog().entries("software").values():
-        assert {*Abilities._fields, "framework", "vendors"} <= entry.traits.keys(), entry.name
+        assert {*Abilities._fields, "vendors"} <= entry.traits.keys(), entry.name
+        assert ("framework" in entry) != entry.name.startswith("maxtext")  # which has no export
 
 
 def test_a_profile_written_for_the_release_is_able_and_a_stored_one_follows_its_origin():

@@ -61,7 +61,7 @@ CASES = [
     ),
     ("scale_up", "pcie", "nvlink", TENSOR, EASY),
     ("scale_up_domain", 8, 64, but(EXPERTS, cooling="cold-plate"), but(EASY, cooling="cold-plate")),
-    ("scale_out", "tcp", "infiniband", SHARDED, but(EASY, gpus=16)),
+    ("scale_out", "tcp", "infiniband", SHARDED, job(EASY[0], EASY[1] | {"micro_batch": 1}, gpus=16)),
     ("switch", "qm9700", "quantum-x800", but(EXPERTS, gpus=4096, oversubscription=4), but(EASY, gpus=64)),
     ("nic_gbps", 100, 400, SHARDED, EASY),
     (

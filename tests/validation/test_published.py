@@ -3,7 +3,7 @@
 import pytest
 
 from explorer.catalog.load import load_catalog
-from explorer.validation.measurements import read_measurements
+from explorer.validation.published import TABLES, read_published
 from explorer.validation.report import validation_of
 from explorer.validation.shipped import refit
 from tests.support import SHARED_DATA, shared_table
@@ -13,16 +13,17 @@ FOLDS = 5
 
 # Runs that were measured and are said not to fit; docs/accuracy.md gives the reasons.
 SAID_NOT_TO_FIT = {"amd_primus-0004", "deepseek_v3-0001", "deepseek_v3-0002", "llama3-0001"}
+SAID_NOT_TO_FIT |= {"azure_tcp-0008", "azure_tcp-0009", "azure_tcp-0014"}
 
 
-def measurements(name):
-    shared_table(name)
-    return read_measurements(SHARED_DATA / name, SHARED_DATA / "models.csv", load_catalog())
+def measurements(kind):
+    shared_table(TABLES[kind])
+    return read_published(SHARED_DATA, kind, load_catalog())
 
 
 @pytest.fixture(scope="module")
 def runs():
-    return measurements("training-runs.csv")
+    return measurements("training")
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def training(runs):
 
 @pytest.fixture(scope="module")
 def collectives():
-    timings = measurements("collectives.csv")
+    timings = measurements("collectives")
     return refit(timings, FOLDS, [case.group for case in timings.cases])
 
 
@@ -42,17 +43,17 @@ def by_family(found):
 
 def test_dense_steps_of_left_out_groups(training):
     dense = by_family(training)["dense"]
-    assert dense["rows"] == 381 and dense["median_error"] <= 0.05 and dense["p90_error"] <= 0.15
+    assert dense["rows"] == 551 and dense["median_error"] <= 0.05 and dense["p90_error"] <= 0.18
 
 
-@pytest.mark.xfail(strict=True, reason="the target of 15% is missed; docs/accuracy.md says why")
-def test_sparse_steps_of_left_out_groups_meet_the_target(training):
-    assert by_family(training)["moe"]["median_error"] <= 0.15
+@pytest.mark.xfail(strict=True, reason="BLOOM's runs and Hugging Face's are slower than their profiles")
+def test_nine_in_ten_dense_steps_of_left_out_groups_are_within_15_percent(training):
+    assert by_family(training)["dense"]["p90_error"] <= 0.15
 
 
-def test_sparse_steps_of_left_out_groups_are_no_worse_than_documented(training):
+def test_sparse_steps_of_left_out_groups(training):
     sparse = by_family(training)["moe"]
-    assert sparse["rows"] == 80 and sparse["median_error"] <= 0.19 and abs(sparse["bias"]) < 0.05
+    assert sparse["rows"] == 124 and sparse["median_error"] <= 0.15 and abs(sparse["bias"]) < 0.05
 
 
 def test_the_shipped_intervals_cover_left_out_runs(runs, training):

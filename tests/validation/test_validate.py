@@ -12,7 +12,8 @@ from explorer.errors import InputError
 from tests.support import LLAMA, row_of
 
 STEP, MEMORY = "predicted_step_time_s", "predicted_memory_gb"
-ADDED = [STEP, f"{STEP}_p10", f"{STEP}_p90", MEMORY, "predicted_fits", "problem"]
+ADDED = [STEP, f"{STEP}_p10", f"{STEP}_p90", MEMORY, "predicted_fits", "predicted_p_fits"]
+ADDED += ["predicted_reserved_gb", "predicted_reserved_gb_p10", "predicted_reserved_gb_p90", "problem"]
 DEGREES = ("micro_batch", "tp", "pp", "vpp", "cp", "ep", "zero_stage", "recompute")
 TIMING = {"collective": "all_reduce", "accelerator": "h100-sxm", "gpus": 16, "bytes": 2**30}
 
@@ -107,7 +108,7 @@ def test_part_of_a_rack_is_no_hypothetical_machine(predict):
 )
 def test_a_bad_row_gets_a_problem_and_stops_no_other(predict, change, words):
     first, bad, last = predict({}, change, {})
-    assert words in bad["problem"] and added(bad)[:-1] == [None] * 5
+    assert words in bad["problem"] and added(bad)[:-1] == [None] * (len(ADDED) - 1)
     assert added(first) == added(last) and first[STEP] > 0
 
 

@@ -8,7 +8,8 @@ import pytest
 import explorer
 from explorer.cluster.records import shared
 from explorer.errors import InputError
-from explorer.model.training.memory import layer_activation_bytes, memory, usable_bytes
+from explorer.model.training.memory import layer_activation_bytes, memory
+from explorer.model.training.room import usable_bytes
 from explorer.model.training.weights import weights
 from explorer.workloads.training.inputs import plan_of, problem_of
 from tests.decisions import sweep

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.model import transformer as tf
-from explorer.model.arrays import Array, count_up, some
+from explorer.model.arrays import LOGISTIC_SCALE, Array, count_up, some
 from explorer.model.blocks import mixer, mlp
 from explorer.model.blocks.mixer import Mixer
 from explorer.model.precision import stored_bytes
@@ -15,7 +15,6 @@ from explorer.model.serving.records import Plan, Stack, Traffic
 BF16_BYTES = 2.0  # the embedding, the head, routers and activations
 INT4_SCALE_BYTES = 2.5 / 128  # a 16-bit scale and a zero point for each group of 128 weights
 EXPANDED_KEYS = 65_536  # latent entries that vLLM turns back into keys and values at once, for a prompt
-LOGISTIC_SCALE = 1.702  # brings the logistic curve within 0.01 of the normal distribution's
 
 
 class Memory(NamedTuple):

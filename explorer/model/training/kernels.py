@@ -12,7 +12,7 @@ from explorer.model.hardware import Accelerator
 from explorer.model.precision import matmul_flop_per_s
 from explorer.model.training import pipeline
 from explorer.model.training.records import SELECTIVE, Job, Plan, Settings, Software
-from explorer.model.training.weights import Weights
+from explorer.model.training.weights import Weights, adapter_parameters
 
 DEQUANTIZED_BYTES = 4.5  # a four-bit weight is read, written in 16 bits, and read again
 GROUPED_EXPERTS = 32  # on one rank: where `expert_efficiency` holds. Each doubling adds the same time
@@ -39,13 +39,14 @@ class Rates(NamedTuple):
 
     bf16_flop_per_s: Array
     flop_per_s: Array  # at the plan's precision
-    expert_flop_per_s: Array
+    grouped_flop_per_s: Array  # of several experts in one matmul
     attention_flop_per_s: Array
     bytes_per_s: Array
+    tuning: Array  # of this port and release, over the profile's own
 
 
 def rates(settings: Settings, gpu: Accelerator, software: Software) -> Rates:
-    """Sustained rates. Experts are never slower than in BF16."""
+    """Sustained rates. Experts are never slower than in BF16, and no tuning beats the hardware."""
     bf16 = matmul_flop_per_s(gpu, 2.0) * gpu.sustained_share
     low_precision = (
         matmul_flop_per_s(gpu, settings.element_bytes)
@@ -53,12 +54,14 @@ def rates(settings: Settings, gpu: Accelerator, software: Software) -> Rates:
         * gpu.low_precision_sustained_ratio
     )
     grouped = np.maximum(low_precision * gpu.low_precision_expert_ratio, bf16)
+    tuning = gpu.port_maturity * np.exp(software.yearly_gain * settings.release_years)
     return Rates(
         bf16_flop_per_s=bf16 * software.gemm_efficiency,
         flop_per_s=np.where(settings.element_bytes < 2, low_precision, bf16) * software.gemm_efficiency,
-        expert_flop_per_s=np.where(settings.element_bytes < 2, grouped, bf16) * software.gemm_efficiency,
-        attention_flop_per_s=bf16 * software.attention_efficiency,
-        bytes_per_s=gpu.hbm_bytes_per_s * gpu.streaming_share,
+        grouped_flop_per_s=np.where(settings.element_bytes < 2, grouped, bf16) * software.gemm_efficiency,
+        attention_flop_per_s=bf16 * np.minimum(software.attention_efficiency * tuning, 1),
+        bytes_per_s=gpu.hbm_bytes_per_s * np.minimum(gpu.streaming_share * tuning, 1),
+        tuning=tuning,
     )
 
 
@@ -89,7 +92,7 @@ def _routed_tokens(job: Job, plan: Plan, software: Software) -> Array:
 
 
 def _experts_s(
-    job: Job, plan: Plan, settings: Settings, software: Software, rate: Rates, routed: Array
+    job: Job, plan: Plan, settings: Settings, gpu: Accelerator, software: Software, rate: Rates, routed: Array
 ) -> Array:
     """One pass. Several experts on a rank need a grouped matmul; each is padded, and has its own tail."""
     shape, sparse = job.shape, mlp.moe_share(job.shape)
@@ -98,9 +101,8 @@ def _experts_s(
     slowdown = 1 + (1 / software.expert_efficiency - 1) * np.log(local) / np.log(GROUPED_EXPERTS)
     edges = 2 * mlp.routed_width(shape) + mlp.matrices(shape) * width
     idle = software.gemm_tail * (sparse * local * edges + 2 * routed) / 3
-    arithmetic_s: Array = (
-        2 * (rows * mlp.expert_parameters(shape, width) * slowdown + idle) / rate.expert_flop_per_s
-    )
+    flop_per_s = np.where(local > 1, rate.grouped_flop_per_s, rate.flop_per_s) * gpu.expert_port_maturity
+    arithmetic_s: Array = 2 * (rows * mlp.expert_parameters(shape, width) * slowdown + idle) / flop_per_s
     return arithmetic_s + _traffic_s(settings, software, rate, routed * edges)
 
 
@@ -130,27 +132,43 @@ def _scan_s(one: Mixer, job: Job, plan: Plan, software: Software, rate: Rates) -
 
 
 def _moved_bytes(job: Job, plan: Plan, settings: Settings, software: Software, routed: Array) -> Array:
-    """By norms, residuals, the activation function and routing, forward and backward."""
+    """By norms, residuals, the activation function, routing and adapters, forward and backward."""
     shape, tokens = job.shape, plan.tokens(job)
     stream = tf.stream_width(shape) * tf.sublayers(shape) / 2
     residual = tokens * stream / np.where(settings.sequence_parallel, plan.tp, 1)
     inner = tokens * mlp.plain_width(shape) / plan.tp + routed * shape.expert_ffn_hidden / plan.expert_tp
+    adapted = (
+        tokens * adapter_parameters(job) / (np.maximum(job.lora_rank, 1) * plan.tp)
+        if some(job.lora_rank)
+        else 0.0
+    )
     return 2 * (
         software.elementwise_passes * residual
         + software.activation_passes * inner * (3 * mlp.matrices(shape) - 1)
         + software.routing_passes * routed * mlp.routed_width(shape)
+        + software.adapter_passes * adapted
     )
 
 
-def _weight_bytes(job: Job, plan: Plan, settings: Settings, software: Software) -> Array:
-    """Moved for each weight and micro-batch, however few its tokens: reading it, and summing its gradient."""
+def _weight_bytes(job: Job, plan: Plan, settings: Settings, gpu: Accelerator, software: Software) -> Array:
+    """Moved for each weight and micro-batch, however few its tokens: reading it, and summing its gradient.
+
+    A frozen FP8 weight is kept in one layout only, and some matmul units need the other going backward.
+    """
+    transposed = (
+        (job.lora_rank > 0) * (settings.narrow_lora & (settings.element_bytes < 2)) * gpu.transpose_bytes
+    )
     summed = (job.lora_rank == 0) * 2 * settings.grad_bytes
-    return software.weight_traffic * (4 + summed) + (plan.zero_stage >= 3) * software.gather_bytes
+    return (
+        software.weight_traffic * (4 + summed) + transposed + (plan.zero_stage >= 3) * software.gather_bytes
+    )
 
 
 def _launch_s(job: Job, plan: Plan, settings: Settings, software: Software) -> Array:
     shape = job.shape
-    experts_s = software.moe_launch_s + software.expert_launch_s * shape.experts / plan.ep
+    experts_s = (
+        software.moe_launch_s + (software.sort_launch_s + software.expert_launch_s / plan.ep) * shape.experts
+    )
     casts = np.where(settings.element_bytes < 2, software.low_precision_launches, 1)
     return casts * (software.layer_launch_s * tf.sublayers(shape) / 2 + mlp.moe_share(shape) * experts_s)
 
@@ -176,7 +194,7 @@ def kernels(
     stretch = 1 + (full + selective * software.selective_elementwise) / 3
     expanding = tf.layer_mean(job.shape, lambda one: one.expanding_parameters)
     rebuilt_s = selective * 2 * plan.tokens(job) * expanding / (plan.tp * rate.flop_per_s)
-    weight_s = _weight_bytes(job, plan, settings, software) / rate.bytes_per_s
+    weight_s = _weight_bytes(job, plan, settings, gpu, software) / rate.bytes_per_s
     expanding_s = job.quantized * (passes + full) * DEQUANTIZED_BYTES / rate.bytes_per_s
     moved_s = _moved_bytes(job, plan, settings, software, routed) / rate.bytes_per_s
     mixing_s = [
@@ -187,11 +205,11 @@ def kernels(
     ]
     mean = Kernels(
         matmul_s=matmul_passes * _plain_s(job, plan, settings, software, rate, w) + rebuilt_s,
-        expert_s=expert_passes * _experts_s(job, plan, settings, software, rate, routed),
+        expert_s=expert_passes * _experts_s(job, plan, settings, gpu, software, rate, routed),
         attention_s=tf.mean_of(job.shape, mixing_s),
         elementwise_s=stretch * (moved_s + mlp.moe_share(job.shape) * software.moe_sync_s)
         + (w.dense + w.expert) * (weight_s + expanding_s),
-        launch_s=stretch * _launch_s(job, plan, settings, software),
+        launch_s=stretch * _launch_s(job, plan, settings, software) / rate.tuning,
         head_s=_head_s(job, plan, software, rate, passes) + settings.loss_chunks * w.embedding * weight_s,
         uneven_s=0.0,
     )

@@ -8,7 +8,6 @@ from explorer.model import transformer as tf
 from explorer.model.arrays import TINY, Array, Flags, some
 from explorer.model.blocks import mixer, mlp
 from explorer.model.blocks.mixer import Mixer
-from explorer.model.hardware import Accelerator
 from explorer.model.training import pipeline
 from explorer.model.training.records import (
     ACTIVATIONS,
@@ -39,11 +38,6 @@ class Memory(NamedTuple):
     @property
     def total(self) -> Array:
         return self.weights + self.gradients + self.optimizer + self.activations + self.working
-
-
-def usable_bytes(gpu: Accelerator, hbm_bytes: Array) -> Array:
-    """The most that a plan may allocate."""
-    return (hbm_bytes - gpu.runtime_bytes) / (1 + gpu.fragmentation)
 
 
 def _mixer_bytes(one: Mixer, job: Job, plan: Plan, settings: Settings) -> tuple[Array, Array]:

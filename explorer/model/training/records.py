@@ -81,6 +81,7 @@ class Settings(NamedTuple):
     loss_chunks: Array = 1.0
     fp8_attention: Flags = False
     fp8_dispatch: Flags = False
+    release_years: Array = 0.0  # by which the software is newer than its profile
 
 
 class Software(NamedTuple):
@@ -121,6 +122,11 @@ class Software(NamedTuple):
     optimizer_bytes: Array
     step_overhead_s: Array
     jitter: Array
+    sort_launch_s: Array
+    adapter_passes: Array
+    lora_overlap_share: Array
+    yearly_gain: Array
+    cached_share: Array
     edge_keys: Array
     selective_elementwise: Array
     bucket_weights_per_rank: Array

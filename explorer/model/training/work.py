@@ -90,12 +90,13 @@ def _tensor(job: Job, plan: Plan, settings: Settings, software: Software, k: Ker
     whole_experts = (plan.expert_tp <= 1) & (shape.shared_expert_ffn_hidden == 0)
     # With sequence parallelism, the half of the traffic that gathers a matmul's input is already in FP8.
     gathered = np.where(settings.sequence_parallel, np.maximum(settings.element_bytes, 1), ACTIVATION_BYTES)
+    share = np.maximum(settings.tp_overlap * software.tp_overlap_share, software.tp_backward_share)
     return {
         "tp_bytes": (gathered + ACTIVATION_BYTES) / 2 * plan.tokens(job) * shape.hidden,
         "tp_count": (2 + plan.recomputed(job)) * (tf.sublayers(shape) - whole_experts * mlp.moe_share(shape)),
         "tp_scattered": 1.0 * settings.sequence_parallel,
         "tp_window_s": k.matmul_s,
-        "tp_share": np.maximum(settings.tp_overlap * software.tp_overlap_share, software.tp_backward_share),
+        "tp_share": share * np.where(job.lora_rank > 0, software.lora_overlap_share, 1),
     }
 
 
@@ -117,7 +118,9 @@ def _context(job: Job, plan: Plan, software: Software, k: Kernels) -> Fields:
     }
 
 
-def _experts(job: Job, plan: Plan, settings: Settings, software: Software, domain_gpus: Array) -> Fields:
+def _experts(
+    job: Job, plan: Plan, settings: Settings, gpu: Accelerator, software: Software, domain_gpus: Array
+) -> Fields:
     """A merging dispatcher sends a token once to each domain, however many of its experts are there."""
     shape = job.shape
     copies, domains = np.maximum(shape.experts_per_token, 1), np.ceil(plan.ep * plan.expert_tp / domain_gpus)
@@ -128,7 +131,7 @@ def _experts(job: Job, plan: Plan, settings: Settings, software: Software, domai
     )
     efficiency = np.where(domains > 1, software.dispatch_efficiency, software.local_dispatch_efficiency)
     return {
-        "ep_bytes": size_bytes / efficiency,
+        "ep_bytes": size_bytes / (efficiency * gpu.expert_port_maturity),
         "ep_count": 2 * (2 + plan.recomputed(job)) * mlp.moe_share(shape),
         "ep_merged_share": 1 - software.dispatch_merging * (1 - merged),
         "ep_share": np.where(settings.dualpipe & (plan.pp > 1), 1, software.ep_overlap_share),
@@ -248,7 +251,7 @@ def work(
         pp_bytes=ACTIVATION_BYTES * plan.tokens(job) * tf.stream_width(job.shape) / plan.tp,
         **_tensor(job, plan, settings, software, k),
         **_context(job, plan, software, k),
-        **_experts(job, plan, settings, software, domain_gpus),
+        **_experts(job, plan, settings, gpu, software, domain_gpus),
         **_gradients(job, plan, settings, software, w),
         **_offload(job, plan, settings, memory, stepped, k),
     )

@@ -80,8 +80,6 @@ COLUMNS = group(
     memory_weights_gb=number("GB", "Weights on a GPU that decodes; the parts sum to `memory_gb`"),
     memory_working_gb=number("GB", "Its buffers for a step, and the engine's fixed costs"),
     memory_kv_gb=number("GB", "Its KV cache of running requests"),
-    p_fits=number("", "The chance that the plan fits in memory", title="Chance of fitting", share=True,
-                  more_is_better=True),
     kv_capacity_requests=number("requests", "Requests whose KV cache one replica can hold"),
     kv_capacity_tokens=number("tokens", "The same in tokens, as vLLM's start-up log gives it; summed over "
                               "`attention_dp`"),

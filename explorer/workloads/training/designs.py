@@ -7,6 +7,7 @@ from explorer.schema.columns import FASTER, WORK_COLUMNS, count, group, number
 from explorer.schema.designs import FLOATS, PROFILE, Designs
 from explorer.schema.keys import choices
 from explorer.schema.knobs import plan_knob
+from explorer.schema.months import MonthKnob
 
 _profile = partial(plan_knob, default=PROFILE, trait=True)
 # The ways to save memory that may apply to only some layers, which `<knob>_layers` counts.
@@ -37,7 +38,7 @@ class TrainingDesigns(Designs):
     shard_gpus = plan_knob("int", "Hybrid sharding: the data- and context-parallel ranks over which ZeRO "
                            "shards, with replicas beyond that", "all", max=1_000_000,
                            phrase="sharded over {}")
-    optimizer_precision = plan_knob("str", "The format of Adam's state", "`fp32`",
+    optimizer_precision = plan_knob("str", "The format of Adam's state", "`fp32`; `bf16` in MaxText",
                                     choices=choices("fp32|float32", FLOATS[0]), phrase="{} optimizer state")
     loss_chunks = plan_knob("int", "The pieces in which a micro-batch's loss is computed", "1", max=4096,
                             phrase="loss in {} chunks", phrases={1: ""})
@@ -53,6 +54,8 @@ class TrainingDesigns(Designs):
     flash_attention = _profile("bool", "Attention is fused, and keeps no score matrix")
     grad_precision = _profile("str", "The format in which gradients are summed",
                               choices=choices("fp32|float32", FLOATS[0]))
+    release = MonthKnob("str", "", "The month of the software's release, such as `\"2025-09\"`", PROFILE,
+                        section="plan", major=True, phrase="release of {}")
 
     gpus_used = WORK_COLUMNS["gpus_used"]
     dp = WORK_COLUMNS["dp"]
@@ -68,6 +71,9 @@ COLUMNS = group(
                         title="Training rate", remedy=FASTER),
     mfu=number("", "Model FLOPs (causal attention, no recompute) over the used GPUs' dense peak",
                headline=True, more_is_better=True, share=True),
+    memory_reserved_gb=number("GB", "What the fullest GPU shows in `nvidia-smi`: `memory_gb` with the "
+                              "allocator's cache, the context and the collectives' buffers", headline=True,
+                              title="Reserved memory"),
     offload_gb=number("GB", "What the fullest GPU keeps outside its own memory"),
 ) | group(
     "Step parts",

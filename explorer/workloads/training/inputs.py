@@ -1,5 +1,6 @@
 """From designs to the training model's records, and back."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +25,12 @@ from explorer.model.training.records import (
 )
 from explorer.model.training.weights import trained_parameters
 from explorer.schema.batch import Vector, distinct_of, each
+from explorer.schema.months import years_between
 from explorer.workloads.base import has_trait, with_traits
 from explorer.workloads.training.designs import COUNTED_WAYS, TrainingDesigns
 from explorer.workloads.training.runnable import Abilities, Runner
 
+OLDEST_RELEASE_YEARS = 1.0  # before its profile; no measured run is further
 _NAMED = {"recompute": RECOMPUTE, "offload": OFFLOAD, "checkpoint": CHECKPOINTS}
 
 
@@ -73,12 +76,22 @@ def _codes(designs: TrainingDesigns, knob: str) -> Vector:
     return each(lambda name: name and _NAMED[knob].index(name), values) if knob in _NAMED else values
 
 
+def _release_years(catalog: Catalog, software: str, release: str | None) -> float:
+    """By which a release is newer than its profile. No trend is followed past the last measured month."""
+    profile = catalog.entry("software", software)
+    if release is None or "release" not in profile:
+        return 0.0
+    ends = release, profile.get("last_release", profile["release"])
+    return max(min(years_between(profile["release"], month) for month in ends), -OLDEST_RELEASE_YEARS)
+
+
 def problem_of(figures: Figures, designs: TrainingDesigns, allocation: Allocation) -> Problem:
     """The designs have been through `with_profile`."""
 
     def state_bytes(software: str, precision: str | None) -> float:
         profile = figures.catalog.entry("software", software)
-        return float(profile.get("bf16_state_bytes", 4)) if precision == "bf16" else FP32_STATE_BYTES
+        narrow = (precision or profile.get("optimizer_precision")) == "bf16"
+        return float(profile.get("bf16_state_bytes", 4)) if narrow else FP32_STATE_BYTES
 
     settings = Settings(
         element_bytes=each(FORMAT_BYTES.get, designs.precision),
@@ -97,6 +110,7 @@ def problem_of(figures: Figures, designs: TrainingDesigns, allocation: Allocatio
         loss_chunks=np.fmax(designs.loss_chunks, 1),
         fp8_attention=designs.attention_precision == "fp8",
         fp8_dispatch=designs.dispatch_precision == "fp8",
+        release_years=each(partial(_release_years, figures.catalog), designs.software, designs.release),
     )
     software = figures.bind(Software, "software", designs.software)
     others = shared((_codes(designs, "checkpoint"), designs.async_checkpoint, designs.batch_cap))

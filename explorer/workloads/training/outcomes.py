@@ -16,6 +16,7 @@ from explorer.model.training import loader
 from explorer.model.training.checkpoints import COPIES_KEPT, best_progress
 from explorer.model.training.memory import Memory, memory
 from explorer.model.training.records import Job, Plan
+from explorer.model.training.room import chance_of_fitting, reserved_bytes
 from explorer.model.training.step import Spill, Step, step
 from explorer.model.training.work import Work, work
 from explorer.schema.batch import Vector
@@ -60,6 +61,16 @@ def stepped(job: Job, problem: Problem, plan: Plan) -> Stepped:
     load = work(job, plan, problem.settings, hw.gpu, problem.software, hw.cluster.domain, held)
     step_s = step(allocation.net, plan, load, spill).total
     return Stepped(held, load, spill, step_s, flap_stall_share(*allocation.machine, plan.gpus))
+
+
+def memory_columns(problem: Problem, held: Memory) -> dict[str, Array]:
+    hw, allocated = problem.allocation.machine.hw, held.total
+    room = hw.gpu, hw.cluster.hbm_bytes, allocated
+    return {
+        "memory_gb": allocated / 1e9,
+        "memory_reserved_gb": reserved_bytes(*room, problem.software.cached_share) / 1e9,
+        "p_fits": chance_of_fitting(*room),
+    }
 
 
 def _model_flops_per_token(job: Job) -> Array:
@@ -114,7 +125,7 @@ def outcome(task: Task, problem: Problem, plan: Plan, error: Array, wanted: Coll
         "step_time_s": step_s,
         "tokens_per_s": step_tokens / step_s,
         "mfu": ideal_s / step_s,
-        "memory_gb": one.memory.total / 1e9,
+        **memory_columns(problem, one.memory),
         "offload_gb": one.memory.offloaded / 1e9,
         "mtbf_hours": 1 / failures_per_s / HOUR_S,
         "checkpoint_interval_s": interval_s,

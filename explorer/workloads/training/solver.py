@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.cluster.allocation import Allocation
-from explorer.cluster.buildable import first_broken
+from explorer.cluster.buildable import Refusal, first_broken
 from explorer.cluster.figures import Figures
 from explorer.cluster.records import best_of_each, per_design, rows_of
-from explorer.model.arrays import DAY_S
+from explorer.model.arrays import DAY_S, Array
 from explorer.model.network.rates import with_perfect_scale_out
 from explorer.model.reliability import flap_stall_share
-from explorer.model.training.memory import usable_bytes
 from explorer.model.training.records import Plan
+from explorer.model.training.room import CLEAR_CHANCE, EVEN_CHANCE, usable_bytes
 from explorer.schema.batch import Vector, distinct_of
-from explorer.workloads.base import Options, Solution
+from explorer.workloads.base import Options, Row, Solution
 from explorer.workloads.goals import Bounds, miss, tightest
 from explorer.workloads.training import refusals
 from explorer.workloads.training.candidates import DEGREES, Scope
@@ -34,6 +34,7 @@ MOST_SLACK = 4.0  # past it, every plan is weighed
 NO_ROOM = "needs more room than the offload or checkpoint tiers have"
 # No plan is better on this column than one that finishes sooner, unless its step is near the shortest too.
 _NEAR = {"tokens_per_s"}
+_OF_MEMORY = {"memory_gb", "memory_reserved_gb", "p_fits"}
 _FOLLOWING = {name for name, column in COLUMNS.items() if column.follows_speed}
 _SIMPLER = [Plan._fields.index(name) for name in ("offload", "recompute", *DEGREES, "zero_stage")]
 
@@ -65,14 +66,35 @@ def _joined(parts: list[Weighed]) -> Weighed:
     return Weighed(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
-def spec_of(task: Task, problem: Problem, given: Plan, bounds: Bounds, traded: Collection[str] = ()) -> Spec:
-    """A bound can move the candidates: to less memory, fewer GPUs or smaller batches."""
+def _room_bytes(problem: Problem, bounds: Bounds, chance: float) -> Array:
+    gpu, hbm_bytes = problem.allocation.machine.hw.gpu, problem.allocation.machine.hw.cluster.hbm_bytes
+    likely = usable_bytes(gpu, hbm_bytes, np.minimum(tightest(bounds, "p_fits", "min", chance), 1))
+    reserved = 1e9 * tightest(bounds, "memory_reserved_gb", "max", np.inf)
+    held = (reserved - gpu.runtime_bytes) / (1 + np.maximum(problem.software.cached_share, gpu.fragmentation))
+    limited = np.minimum(
+        1e9 * tightest(bounds, "memory_gb", "max", np.inf), np.where(reserved < hbm_bytes, held, np.inf)
+    )
+    return np.minimum(likely, limited)
+
+
+def spec_of(
+    task: Task,
+    problem: Problem,
+    given: Plan,
+    bounds: Bounds,
+    traded: Collection[str] = (),
+    chance: float = CLEAR_CHANCE,
+) -> Spec:
+    """A bound can move the candidates: to less memory, fewer GPUs or smaller batches.
+
+    They fit in memory with at least this chance.
+    """
     allocation, hw, (least, most) = problem.allocation, problem.allocation.machine.hw, task.batches
     most_batch = np.floor(
         np.maximum(tightest(bounds, "global_batch", "max", np.fmin(most, problem.batch_cap)), least)
     )
     named = {one.column for one in bounds} | {*traded}
-    every = "zero_stage" in named or "memory_gb" in traded
+    every = "zero_stage" in named or bool(_OF_MEMORY & {*traded})
     savings = given.zero_stage, given.offload, given.recompute, given.recompute_layers, given.offload_layers
     codes = (np.fmax(code, -1) for code in savings)
     scope = Scope(
@@ -85,10 +107,8 @@ def spec_of(task: Task, problem: Problem, given: Plan, bounds: Bounds, traded: C
         given=tuple(np.fmax(getattr(given, knob), 0) for knob in DEGREES),
         savings=Savings._make([*codes, every, problem.runner]),
     )
-    room_bytes = 1e9 * tightest(bounds, "memory_gb", "max", np.inf)
-    room_bytes = np.minimum(room_bytes, usable_bytes(hw.gpu, hw.cluster.hbm_bytes))
     net = with_perfect_scale_out(allocation.net)
-    return Spec(scope, room_bytes, hw.gpu, problem.settings, problem.software, net)
+    return Spec(scope, _room_bytes(problem, bounds, chance), hw.gpu, problem.settings, problem.software, net)
 
 
 class _Search:
@@ -159,21 +179,23 @@ class TrainingSolver:
         left, found = [at for at in range(len(designs)) if at not in refused], []
         # Where the bounds leave no candidate that runs, the usual ones show by how much they are missed.
         for narrowing in (bounds, ()) if bounds else ((),):
-            spec, searched, left = spec_of(task, problem, given, narrowing), left, []
-            search = _Search(task, self._tables, problem, spec, bounds, len(designs))
-            for tables in self._in_groups(spec, searched, len(designs)):
-                best = _joined(list(search.best(tables)))
-                found.append(best.at(np.isfinite(best.cost_s)))
-                for at in sorted(tables.keys() - set(found[-1].owner.tolist())):
-                    left.append(at)
-                    row, nearest = designs.row(at), best.at(best.owner == at)
-                    refused[at] = (
-                        refusals.none_runs(
-                            row, nearest.goodput[0], nearest.offload_bytes[0], nearest.offload_room_bytes[0]
-                        )
-                        if len(nearest.owner)
-                        else refusals.no_candidate(row, rows_of(spec, (at, 0)), tables[at])
-                    )
+            edge = spec_of(task, problem, given, narrowing, chance=EVEN_CHANCE)
+            edge_bytes, searched, left = per_design(edge.room_bytes, len(designs)), left, []
+            # Plans near the edge of the memory are for designs that have no other.
+            for spec in (spec_of(task, problem, given, narrowing), edge):
+                search, near = _Search(task, self._tables, problem, spec, bounds, len(designs)), []
+                for tables in self._in_groups(spec, searched, len(designs)):
+                    best = _joined(list(search.best(tables)))
+                    found.append(best.at(np.isfinite(best.cost_s)))
+                    for at in sorted(tables.keys() - set(found[-1].owner.tolist())):
+                        if spec is not edge and tables[at].least_bytes <= edge_bytes[at]:
+                            near.append(at)
+                            continue
+                        left.append(at)
+                        nearest = best.at(best.owner == at)
+                        refused[at] = _refusal(designs.row(at), nearest, rows_of(edge, (at, 0)), tables[at])
+                if not (searched := near):
+                    break
             if not left:
                 break
         if not found:
@@ -197,15 +219,18 @@ class TrainingSolver:
     ) -> Options[TrainingDesigns]:
         task, design = self._task, with_profile(self._figures.catalog, design)
         problem = problem_of(self._figures, design, allocation)
-        spec = spec_of(task, problem, plan_of(design), bounds, traded)
-        search = _Search(task, self._tables, problem, spec, bounds, 1)
-        (tables,) = self._in_groups(spec, [0], 1)
-        if _NEAR & {*traded} and {*traded} <= _NEAR | _FOLLOWING:
-            list(search.best(tables))
-        else:
-            search.slack[0] = np.inf
-        weighed = search.weigh(search.scan.within(tables, search.slack), traded)
-        runs = np.isfinite(weighed.cost_s)
+        for chance in (CLEAR_CHANCE, EVEN_CHANCE):
+            spec = spec_of(task, problem, plan_of(design), bounds, traded, chance)
+            search = _Search(task, self._tables, problem, spec, bounds, 1)
+            (tables,) = self._in_groups(spec, [0], 1)
+            if _NEAR & {*traded} and {*traded} <= _NEAR | _FOLLOWING:
+                list(search.best(tables))
+            else:
+                search.slack[0] = np.inf
+            weighed = search.weigh(search.scan.within(tables, search.slack), traded)
+            runs = np.isfinite(weighed.cost_s)
+            if runs.any():
+                break
         weighed = weighed.at(np.lexsort(weighed.costs[::-1])[: runs.sum()])
 
         def pick(places: Vector) -> TrainingDesigns:
@@ -219,6 +244,14 @@ class TrainingSolver:
             pick,
             tables[0].rejected + Counter({NO_ROOM: int((~runs).sum())}),
         )
+
+
+def _refusal(design: Row, nearest: Weighed, spec: Spec, table: Table) -> Refusal:
+    if not len(nearest.owner):
+        return refusals.no_candidate(design, spec, table)
+    return refusals.none_runs(
+        design, nearest.goodput[0], nearest.offload_bytes[0], nearest.offload_room_bytes[0]
+    )
 
 
 def _filled(designs: TrainingDesigns, best: Weighed) -> TrainingDesigns:
