@@ -17,7 +17,12 @@ def main() -> None:
         "data", type=Path, help=f"a folder with, in it or below, models.csv, {', '.join(TABLES.values())}"
     )
     parser.add_argument("--only", choices=TABLES, action="append", help="one kind of table; repeatable")
-    parser.add_argument("--folds", type=int, help="fewer fits than sources; leaves the intervals as they are")
+    parser.add_argument(
+        "--folds", type=int, help="fewer fits than publishers; leaves the intervals as they are"
+    )
+    parser.add_argument(
+        "--by-key", action="store_true", help="leave out single source keys, and write nothing"
+    )
     parser.add_argument("--dry-run", action="store_true", help="write nothing into the catalogue")
     parser.add_argument("--plots", type=Path, metavar="FOLDER", help="draw the left-out predictions there")
     options = parser.parse_args()
@@ -26,10 +31,10 @@ def main() -> None:
     catalog = load_catalog()
     for kind in (kind for kind in TABLES if kind in (options.only or TABLES)):
         data = read_published(options.data, kind, catalog)
-        found = refit(data, options.folds or len(data.cases))
+        found = refit(data, options.folds or len(data.cases), data.sources if options.by_key else None)
         catalog, left_out = found.catalog, found.left_out
         print(f"Cross-validated {validation_text(left_out.summary)}\n", flush=True)
-        if not options.dry_run:
+        if not (options.dry_run or options.by_key):
             source = f"{len(data.cases)} published {kind} measurements, listed in docs/accuracy.md"
             kept = {at: value for at, value in found.values.items() if at[0] != "error" or not options.folds}
             write_figures(DATA, found._replace(values=kept), source.replace("collectives", "collective"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from explorer.analysis.subject import Row
 from explorer.catalog.landmarks import Landmark
-from explorer.cluster.claims import USES, Claim
+from explorer.cluster.claims import PART, USES, Claim
 from explorer.cluster.coverage import CONTEXT, NOWHERE, ONE_SOURCE, OTHER_PARTS, is_serving, shipped_coverage
 from explorer.cluster.model_error import ALTERED, NEAR, NOVEL, SIZE, distances_of
 from explorer.model.arrays import Array
@@ -63,11 +63,9 @@ def _thin(scorer: Scorer, solved: Solved, row: Row) -> Iterator[str]:
         if name in others:
             yield others[name]
         else:
-            yield _WHO[coverage.distance(is_serving(claim.family.item()), name, part)].format(
-                USES[name].words, part
-            )
+            yield _WHO[coverage.distance(claim.family.item(), name, part)].format(USES[name].words, part)
     if (row["lead_over_published"] or 0) >= scorer.space.advice.margin + 0.005:
-        yield f"{lead_words(row)}. Its P90 allows for the loss of that lead."
+        yield f"{lead_words(row)}. Its interval allows for some of that to be our error."
 
 
 def _doublings(first: float, second: float) -> float:
@@ -116,7 +114,7 @@ def _nearest(row: Row, claim: Claim) -> list[Nearest]:
             tokens_per_gpu_s=one.front[-1][1] if one.front else None,
             miss=one.miss,
             theirs=[USES[use].words for use in one.uses if use not in (*uses, one.family)],
-            ours=[USES[use].words for use in sorted(uses - {*one.uses, claim.family.item()})],
+            ours=[USES[use].words for use in sorted(uses - {*one.uses}) if USES[use].mechanism != PART],
         )
         for one in list(by_source.values())[:MOST_NEAREST]
     ]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 LANDMARKS = Path(__file__).parent / "data" / "landmarks.jsonl"
+UNPACED_MS = 1e6  # for a serving run that gives no time for a token
 
 
 class Landmark(NamedTuple):

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, lru_cache, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from explorer.catalog.landmarks import Landmark, read_landmarks
-from explorer.cluster.claims import USES, Claim, Subject, Timing
+from explorer.catalog.landmarks import UNPACED_MS, Landmark, read_landmarks
+from explorer.cluster.claims import PART, USES, Claim, Subject, Timing
 from explorer.model.arrays import Array
 from explorer.schema.batch import Vector, each
 
@@ -16,7 +17,7 @@ ENOUGH_SOURCES = 2
 # A distance is the share of a mechanism's variance that applies.
 ONE_SOURCE, OTHER_PARTS, NOWHERE = 0.25, 0.5, 1.0
 LIKE_MODEL, LIKE_LENGTH = 1.1, 1.3  # the most by which two jobs' figures differ, if their speeds compare
-LEAST_FRONT_RUNS = 3  # of serving, where one run is one load
+LEAST_RECORD_RUNS = 3
 CONTEXT = "context"
 
 
@@ -28,7 +29,7 @@ class Reach(NamedTuple):
 
 
 class Coverage:
-    """Answers about some landmarks. `serving` tells the two kinds of work apart."""
+    """Answers about some landmarks."""
 
     def __init__(self, landmarks: Sequence[Landmark]) -> None:
         self.landmarks = landmarks
@@ -36,17 +37,16 @@ class Coverage:
         self._alike: Callable[..., list[Landmark]] = lru_cache(256)(self._find_alike)
 
     @cached_property
-    def _sources(self) -> dict[tuple[bool, str, str | None], set[str]]:
-        found: dict[tuple[bool, str, str | None], set[str]] = {}
+    def _sources(self) -> dict[tuple[object, str, str | None], set[str]]:
+        found: dict[tuple[object, str, str | None], set[str]] = {}
         for one in self.landmarks:
-            for key in (
-                (is_serving(one.family), use, part) for use in one.uses for part in (one.accelerator, None)
-            ):
-                found.setdefault(key, set()).add(one.source)
+            for use, part in product(one.uses, (one.accelerator, None)):
+                found.setdefault((_scope(one.family, use), use, part), set()).add(one.source)
         return found
 
-    def distance(self, serving: bool, use: str, accelerator: str) -> float:
-        own, anywhere = (len(self._sources.get((serving, use, part), ())) for part in (accelerator, None))
+    def distance(self, family: str, use: str, accelerator: str) -> float:
+        keys = ((_scope(family, use), use, part) for part in (accelerator, None))
+        own, anywhere = (len(self._sources.get(key, ())) for key in keys)
         if own:  # a method depends less on the part than its own kernels do
             backed = USES[use].mechanism == "method" and anywhere - own >= ENOUGH_SOURCES
             return 0.0 if own >= ENOUGH_SOURCES or backed else ONE_SOURCE
@@ -70,24 +70,27 @@ class Coverage:
             and _within(one.input_tokens, subject.input_tokens, LIKE_LENGTH)
             and _within(one.output_tokens, subject.output_tokens, LIKE_LENGTH)
         ]
-        current = sum(one.current_runs for one in found)  # beating old or untuned software proves nothing
-        return found if current >= (LEAST_FRONT_RUNS if subject.output_tokens else 1) else []
+        enough = sum(one.runs for one in found) >= LEAST_RECORD_RUNS
+        # Beating old or untuned software proves nothing.
+        return found if enough and any(one.current_runs for one in found) else []
 
-    def record(self, subject: Subject, accelerator: str, job_uses: frozenset[str], tpot_ms: Vector) -> Vector:
+    def record(
+        self, subject: Subject, accelerator: str, job_uses: frozenset[str], in_flight: Vector
+    ) -> Vector:
         """The most tokens a second for each GPU that were published for such a job; NaN where too few were.
 
-        In serving, that of the runs up to the first that is no quicker: between two, the front is unknown.
+        In serving, with so many requests decoding for each GPU, since an error in the step's time leaves that
+        as it is. The front is log-linear between its points, and flat beyond them.
         """
         points = sorted(point for one in self._alike(subject, accelerator, job_uses) for point in one.front)
         if not points:
-            return np.full(len(tpot_ms), np.nan)
-        paces, rates = np.array(points).T
-        front = rates == np.maximum.accumulate(rates)
-        paces, rates = paces[front], np.append(rates[front], np.nan)
-        first = np.searchsorted(paces, tpot_ms)
-        last_of_pace = np.append(np.searchsorted(paces, paces, "right") - 1, len(paces))
-        found: Vector = rates[last_of_pace[first]]
-        return found
+            return np.full(len(in_flight), np.nan)
+        paces_ms, rates = np.array(points).T
+        if not (paced := (paces_ms > 0) & (paces_ms < UNPACED_MS)).any():
+            return np.full(len(in_flight), rates.max())
+        paces_ms, front = np.minimum(paces_ms, paces_ms[paced].max()), rates == np.maximum.accumulate(rates)
+        loads = np.log(rates * paces_ms / 1e3)[front]
+        return np.asarray(np.exp(np.interp(np.log(in_flight), loads, np.log(rates[front]))))
 
 
 @cache
@@ -97,6 +100,11 @@ def shipped_coverage() -> Coverage:
 
 def is_serving(family: str) -> bool:
     return family.startswith("serving")
+
+
+def _scope(family: str, use: str) -> object:
+    """The runs that speak to a use. Experts have kernels of their own in each format."""
+    return family if USES[use].mechanism == PART else is_serving(family)
 
 
 def _longest(landmarks: Iterable[Landmark]) -> list[float]:
@@ -113,7 +121,7 @@ def distances(coverage: Coverage, accelerators: Vector, claim: Claim, timing: Ti
     """For each use that some design has, and for CONTEXT; less where it carries little of the time."""
     serving, found = is_serving(claim.family.flat[0]), dict[str, Array]()
     for use in (use for use, flags in claim.uses.items() if np.any(flags)):
-        far = each(partial(coverage.distance, serving, use), accelerators)
+        far = each(coverage.distance, claim.family, np.full(len(accelerators), use), accelerators)
         found[use] = claim.uses[use] * far * (timing.fabric_share if USES[use].mechanism == "routing" else 1)
     reach = each(partial(coverage.reach, serving), accelerators).T.reshape(2, -1, 1)
     subject = claim.subject
@@ -131,8 +139,9 @@ def leads(coverage: Coverage, accelerators: Vector, claim: Claim, timing: Timing
     places: dict[tuple[str, ...], list[int]] = {}
     for at, key in enumerate(zip(accelerators[:, 0].tolist(), *flags, strict=True)):
         places.setdefault(key, []).append(at)
-    records, tpot_ms = np.empty((count, 1)), np.broadcast_to(timing.tpot_ms, (count, 1))
+    records = np.empty((count, 1))
+    in_flight = np.broadcast_to(timing.tokens_per_gpu_s * timing.tpot_ms / 1e3, (count, 1))
     for (accelerator, *used), some in places.items():
         job_uses = frozenset(use for use, flag in zip(names, used, strict=True) if flag)
-        records[some, 0] = coverage.record(subject, accelerator, job_uses, tpot_ms[some, 0])
+        records[some, 0] = coverage.record(subject, accelerator, job_uses, in_flight[some, 0])
     return np.asarray(timing.tokens_per_gpu_s / records - 1)

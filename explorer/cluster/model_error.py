@@ -22,6 +22,7 @@ from explorer.schema.power import full_speed_w, rated_w
 
 NEAR = 0.1  # the most distance at which a design still counts as measured
 USUAL_LEAD = 0.15  # and the most lead: published runs of one job differ by as much
+MOST_DOUBTED_LEAD = 0.5  # a larger one says more about how little was published than about our error
 P90 = NormalDist().inv_cdf(0.9)
 SIZE, ALTERED, NOVEL = "size", "altered", "novel"
 _MECHANISM_OF = {name: use.mechanism for name, use in USES.items()}
@@ -62,18 +63,19 @@ class Part(NamedTuple):
     known: Array
     gpus: Array
     most_gpus: Array  # on any accelerator
-    vouched: Array  # the user says that they have measured it
+    vouched: Array  # the user has measured more of it than was published
     full_w: Array
 
 
 def _part(catalog: Catalog, proofs: tuple[str, ...], accelerator: str, family: str) -> Part:
     entries, gpu = catalog.entries("evidence"), catalog.entry("accelerator", accelerator)
     own, key = entries[accelerator].traits if accelerator in entries else {}, f"{family}_gpus"
+    shipped = load_catalog().entries("evidence").get(accelerator)
     return Part(
         known=any(map(own.get, proofs)) and is_as_measured(gpu),
         gpus=own.get(key, 0),
         most_gpus=max(1, *(entry.traits.get(key, 0) for entry in entries.values())),
-        vouched=bool(own.get(key)) and accelerator not in load_catalog().entries("evidence"),
+        vouched=own.get(key, 0) > (shipped.traits.get(key, 0) if shipped else 0),
         full_w=max(full_speed_w(gpu), rated_w(gpu) if gpu.origin == gpu.name else 0),
     )
 
@@ -90,7 +92,11 @@ def distances_of(
     part, error = _parts(catalog, designs, claim), partial(looked_up, catalog, "error", claim.family)
     found = distances(coverage, designs.accelerator, claim, timing)
     beyond_all = np.maximum(np.log2(claim.gpus / part.most_gpus), 0) / error("doublings_per_variance")
-    return {name: far * (1 - part.vouched) for name, far in found.items()} | {
+    if coverage is shipped_coverage():
+        found |= {
+            name: far * (1 - part.vouched) for name, far in found.items() if _MECHANISM_OF[name] == PART
+        }
+    return found | {
         SIZE: (claim.gpus > part.gpus) * error("near_extrapolation") + beyond_all,
         ALTERED: (is_what_if(catalog, designs) | (designs.power_cap_w < part.full_w))
         * error("near_extrapolation"),
@@ -154,5 +160,5 @@ def error_factor(figures: Figures, gap: Gap) -> Array:
         log_factor = log_factor + gap.unsold * spread["hypothetical"] * figures.normals(gap.pairing)
     if (gap.lead > 0).any():  # a search finds what the model flatters, so this errs one way: at P90, no lead
         doubt = np.maximum(figures.normal("model_error.lead"), 0) / P90
-        log_factor = log_factor + np.log1p(np.fmax(gap.lead, 0)) * doubt
+        log_factor = log_factor + np.log1p(np.minimum(np.fmax(gap.lead, 0), MOST_DOUBTED_LEAD)) * doubt
     return np.asarray(np.exp(log_factor))

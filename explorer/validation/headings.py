@@ -1,5 +1,6 @@
 """The headings of a measurement table: frameworks' names for ours, and those that are not read."""
 
+import re
 import warnings
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
@@ -18,19 +19,16 @@ _ENDS = ("parallel", "parallelism", "parallel_size", "model_parallel_size", "par
 _OTHERS = {
     "vpp": "vp",
     "expert_tp": "etp",
-    "model": "model_name model_id",
+    "model": "model_name",
     "accelerator": "gpu_type gpu_name gpu_model accelerator_type",
     "gpus": "num_gpus n_gpus gpu_count world_size",
     "seq_len": "seq_length sequence_length",
     "global_batch": "global_batch_size gbs",
     "micro_batch": "micro_batch_size mbs",
-    "zero_stage": "zero",
-    "precision": "dtype",
     "step_time_s": "iteration_time_s iter_time_s step_time_sec step_time_seconds",
     "input_tokens": "isl input_len input_length",
     "output_tokens": "osl output_len output_length",
     "concurrency": "max_concurrency",
-    "kv_precision": "kv_cache_dtype",
     "output_tokens_per_s": "output_throughput",
     "ttft_ms": "mean_ttft_ms",
     "tpot_ms": "mean_tpot_ms",
@@ -41,6 +39,16 @@ ALIASES = {
     **{f"{name}_{end}": name for name in _DEGREES for end in ("size", "degree")},
     **{other: name for name, others in _OTHERS.items() for other in others.split()},
 }
+
+
+def usable_aliases(table: Table) -> dict[str, str]:
+    """Without those of a degree that holds a framework's own codes, such as 0, -1, None or true."""
+
+    def has_codes(name: str) -> bool:
+        return any(not re.fullmatch(r"[1-9]\d*(\.0)?", row.text(name) or "1") for row in table.rows)
+
+    coded = [name for name in (*_DEGREES, "micro_batch", "concurrency") if has_codes(name)]
+    return {alias: name for alias, name in ALIASES.items() if name not in coded}
 
 
 def check_headings(
@@ -62,7 +70,10 @@ def check_headings(
             remedy = f"rename {hints[name]!r}" if name in hints else "add it"
             raise InputError(f"{table.path}: a {kind} table needs the column {name}; {remedy}")
     for name, written in hints.items():
-        warnings.warn(f"{table.path}: the column {written!r} is not read; did you mean {name}?", stacklevel=2)
+        units = " Mind its unit." * name.endswith(("_s", "_ms", "_us", "_gb"))
+        warnings.warn(
+            f"{table.path}: the column {written!r} is not read; did you mean {name}?{units}", stacklevel=2
+        )
     if len(unread) > MOST_NAMED:
         unread[MOST_NAMED:] = [f"{len(unread) - MOST_NAMED:,} more"]
     if unread:

@@ -32,7 +32,7 @@ Predicted = Sequence[Mapping[str, Any]]
 class Sized(NamedTuple):
     values: dict[Place, float]
     guessed: set[Place]  # which too few rows respond to
-    left_out: list[dict[str, Any]]  # with the intervals that each row would have had without its source
+    left_out: list[dict[str, Any]]  # with intervals that were sized without its fold too
 
 
 def with_evidence(catalog: Catalog, runs: Sequence[Landmark], serving: bool) -> Catalog:
@@ -80,7 +80,7 @@ def _figures_variance(data: Measurements, catalog: Catalog, measure: Measure) ->
 
 def _weights(data: Measurements) -> Vector:
     """A source's runs err together, so together they count as the root of their number."""
-    once, sources = 1 / repeats(data), np.unique(data.sources, return_inverse=True)[1]
+    once, sources = 1 / repeats(data), np.unique(data.publishers, return_inverse=True)[1]
     return np.asarray(once / np.sqrt(np.bincount(sources, once)[sources]))
 
 
@@ -123,6 +123,8 @@ def _widths(data: Measurements, left_out: Predicted, known: Vector, shares: Vect
     misses, weights = misses_of(data, left_out), _weights(data)
     priors = [data.catalog.fields("error")[name].prior for name in _WIDTHS]
     beliefs = np.array([(one.value, one.spread) for one in priors if one]).T
+    if not len(misses):
+        return beliefs[0], np.zeros(len(_WIDTHS), bool)
     widths = _likeliest(misses, known, shares, weights, beliefs)
     informed = (shares > 0).sum(axis=0) >= LEAST_ROWS
     # A width that no run tests grows with the others, but never shrinks below its prior.
@@ -139,12 +141,19 @@ def sized(data: Measurements, catalog: Catalog, left_out: Predicted, folds: Sequ
     shares, known = _shares(data, folds), _figures_variance(data, catalog, data.kind.measures[0])
     families, timed = np.array([case.error for case in data.cases]), np.isfinite(misses_of(data, left_out))
     values, guessed, variance = dict[Place, float](), set[Place](), known.copy()
+
+    def widths_of(family: str, rows: Vector) -> tuple[Vector, Vector]:
+        own = np.flatnonzero((families == family) & timed & rows).tolist()
+        return _widths(data.only(own), [left_out[at] for at in own], known[own], shares[own])
+
     for family in np.unique(families[timed]).tolist():
-        own = np.flatnonzero((families == family) & timed).tolist()
-        widths, informed = _widths(data.only(own), [left_out[at] for at in own], known[own], shares[own])
+        widths, informed = widths_of(family, timed)
         values |= {("error", family, key): float(width) for key, width in zip(_WIDTHS, widths, strict=True)}
         guessed |= {("error", family, key) for key, has in zip(_WIDTHS, informed, strict=True) if not has}
-        variance += (families == family) * (shares @ widths**2)
+        for fold in folds:  # so that no run is covered by widths that it helped to size
+            inside = np.isin(np.arange(len(families)), fold)
+            if (own := inside & (families == family)).any():
+                variance += own * (shares @ widths_of(family, ~inside)[0] ** 2)
     ends = [
         (one.predicted, *end) for one in data.kind.measures for end in zip(one.ends, (-1, 1), strict=False)
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.catalog.landmarks import Landmark
+from explorer.catalog.landmarks import UNPACED_MS, Landmark
 from explorer.cluster.claims import Subject
 from explorer.cluster.coverage import is_serving
 from explorer.cluster.figures import Figures
@@ -17,11 +17,16 @@ from explorer.validation.rows import amount
 
 ENOUGH_RUNS = 5  # of training, to cover a size
 CURRENT_GAIN = 0.15
-UNPACED_MS = 1e6  # for a serving run that gives no time for a token, and is taken to be the slowest
 
 
 def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
+
+
+def _cite(source: str) -> str:
+    """A repository without the file's path, an address, or else the source without its remarks."""
+    found = re.search(r"[\w.-]+/[\w.-]+@[0-9a-f]+|https://[^\s,;)]+", source)
+    return found[0] if found else re.split(r" \(|;", source)[0]
 
 
 def _speed(measured: Mapping[str, float], cells: Row, gpus: float) -> tuple[float, float] | None:
@@ -49,7 +54,11 @@ def has_current_software(data: Measurements) -> list[bool]:
         for cases in (data.cases, [case._replace(inputs=updated(case.inputs)) for case in data.cases])
     )
     gain = default / own if column.endswith("_per_s") else own / default
-    return list((gain < 1 + CURRENT_GAIN).tolist())
+    # A run that waits for TCP gains nothing from any software.
+    return [
+        bool(by < 1 + CURRENT_GAIN and case.inputs.design["scale_out"] != "tcp")
+        for by, case in zip(gain, data.cases, strict=True)
+    ]
 
 
 def runs_of(
@@ -62,7 +71,7 @@ def runs_of(
     uses = {name: per_design(flags, count) for name, flags in sorted(claim.uses.items())}
     subject, gpus = Subject(*(per_design(one, count) for one in claim.subject)), per_design(claim.gpus, count)
     found = []
-    for at, (row, case, source) in enumerate(zip(data.rows, data.cases, data.sources, strict=True)):
+    for at, (row, case, source) in enumerate(zip(data.rows, data.cases, data.publishers, strict=True)):
         measured = {name: values[at] for name, values in data.measured.items()}
         if not any(np.isfinite(measured[one.column]) for one in data.kind.measures if one.fitted):
             continue
@@ -72,7 +81,7 @@ def runs_of(
             Landmark(
                 family=case.error,
                 source=source,
-                cite=re.split(r":(?!//)| \(", row.text("source") or source)[0],
+                cite=_cite(row.text("source") or source),
                 accelerator=case.labels["accelerator"],
                 model=case.group.rpartition(" on ")[0],
                 parameters=int(_rounded(parameters)),

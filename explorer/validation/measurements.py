@@ -1,5 +1,6 @@
 """A table of measurements, read into cases, and the model's predictions for them."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from explorer.schema.batch import Vector
 from explorer.space.files import open_space, with_includes
 from explorer.space.overrides import apply_overrides
 from explorer.validation.collectives import COLLECTIVES
-from explorer.validation.headings import ALIASES, check_headings
+from explorer.validation.headings import ALIASES, check_headings, usable_aliases
 from explorer.validation.kind import Case, Kind
 from explorer.validation.rows import Reader, amount
 from explorer.validation.serving import SERVING
@@ -55,6 +56,17 @@ class Measurements:
     @property
     def sources(self) -> list[str]:
         return [row.text("source_key") or row.text("source") or "" for row in self.rows]
+
+    @property
+    def publishers(self) -> list[str]:
+        """Sources whose keys begin with one word, or that cite one repository, are not independent."""
+        words = [re.split(r"[-_ ]", source)[0] for source in self.sources]
+        names, owners = {word: word for word in words}, dict[str, str]()
+        for word, row in zip(words, self.rows, strict=True):
+            for repository in re.findall(r"([\w.-]+/[\w.-]+)@", row.text("source") or "")[:1]:
+                kept, merged = sorted([names[word], names[owners.setdefault(repository, word)]])
+                names = {one: kept if name == merged else name for one, name in names.items()}
+        return [names[word] for word in words]
 
 
 def catalog_with(include: Sequence[PathName]) -> Catalog:
@@ -117,7 +129,9 @@ def measurements_of(table: Table, reader: Reader) -> Measurements:
 
 def read_known_table(path: PathName) -> Table:
     known = dict.fromkeys(name for kind in KINDS for name in _columns(kind))
-    return read_table(Path(path).expanduser(), known, ALIASES)
+    table = read_table(Path(path).expanduser(), known, ALIASES)
+    kept = usable_aliases(table)
+    return table if kept == ALIASES else read_table(table.path, known, kept)
 
 
 def read_measurements(path: PathName, models: PathName | None, catalog: Catalog) -> Measurements:

@@ -24,7 +24,7 @@ CLUSTER_COLUMNS = tuple(CLUSTER_KNOBS)
 _WITH_UNIT = re.compile(r"(?P<number>[\d.,' ]{0,40}\d(e[+-]?\d+)?) ?(?P<unit>[^\W\d_][^\d]{0,20})")
 _UNITS = {
     "tokens_per_s": "tokens/s", "_per_s": "1/s", "_s": "s", "_ms": "ms", "_us": "us", "_gb": "GB",
-    "bytes": "bytes", "tokens": "tokens", "seq_len": "tokens",
+    "bytes": "bytes", "tokens": "tokens", "seq_len": "tokens", "_batch": "sequences",
 }  # fmt: skip
 
 
@@ -35,8 +35,11 @@ def amount(row: Row, column: str) -> float | None:
         return row.number(column)
     unit = next((unit for end, unit in _UNITS.items() if column.endswith(end)), "")
     typed = re.sub(r"(?i)^tok(en)?s? ?(/|per) ?s(ec)?$", "tokens/s", parts["unit"])
+    typed = (
+        re.sub(r"^([KMG])$", r"\1iB", typed) if unit == "bytes" else typed.removesuffix("/it")
+    )  # as in logs
     try:
-        scale = parse_quantity(f"1 {typed}", unit, kilo={"tokens": 1024, "": None}.get(unit, 1000)).value
+        scale = parse_quantity(f"1 {typed}", unit, kilo=1024 if unit == "tokens" else None).value
     except InputError as error:
         raise row.error(column, str(error)) from None
     return scale * (replace(row, cells=row.cells | {column: parts["number"]}).number(column) or 0)

@@ -29,14 +29,14 @@ class Refit(NamedTuple):
 
 
 def refit(data: Measurements, folds: int, groups: Sequence[str] | None = None) -> Refit:
-    """`folds` is the most fits of the cross-validation; each leaves out whole sources, or `groups`."""
+    """`folds` is the most fits of the cross-validation; each leaves out whole publishers, or `groups`."""
     declared, ties = data.kind.constants(data.catalog)
     informed = responsive(data, declared)
     tied = {place for tie in ties for place in (tie.first, tie.second)}
     constants = [one for one in declared if one in informed or tied.intersection(one.places)]
     values = fit(data, constants, ties)
     guessed = {place for one in constants if one not in informed for place in one.places}
-    parts = folds_of(groups or data.sources, folds)
+    parts = folds_of(groups or data.publishers, folds)
     left_out, catalog = cross_validate(data, constants, ties, parts), with_values(data.catalog, values)
     if not data.kind.claim:
         return Refit(catalog, values, guessed, validation_of(data, left_out))

@@ -9,8 +9,8 @@ from explorer.cluster.coverage import Coverage
 from explorer.views.explain import explain_text
 from tests.support import LLAMA, SMALL, row_of
 
-PARTS = ["h100-sxm", "b200"]
-RUN = Landmark("dense", "a", "", "", "m", 8e9, 8e9, 4096, 0, ("16-bit", "dense"), 1, 1, (8, 8), (), None)
+PARTS = ["h100-sxm", "h200-sxm"]
+RUN = Landmark("dense", "a", "", "", "m", 8e9, 8e9, 4096, 0, ("16-bit", "dense"), 3, 3, (8, 8), (), None)
 
 
 def swept(tmp_path, workload, **sections):
@@ -33,10 +33,10 @@ def test_explain_names_the_nearest_runs_and_what_they_lack(tmp_path):
 @pytest.mark.parametrize(
     ("shares", "margin", "winner"),
     [
-        ((1, 0.3), "2%", "h100-sxm"),
-        ((1, 0.9), "2%", "b200"),  # it wins without its lead
-        ((None, 0.3), "2%", "b200"),  # the rival may be flattered as much
-        ((1, 0.3), 0, "b200"),
+        ((1, 0.7), "2%", "h100-sxm"),
+        ((1, 0.99), "2%", "h200-sxm"),  # it wins without its lead
+        ((None, 0.7), "2%", "h200-sxm"),  # the rival may be flattered as much
+        ((1, 0.7), 0, "h200-sxm"),
     ],
 )
 def test_a_lead_over_all_published_runs_does_not_win_alone(tmp_path, monkeypatch, shares, margin, winner):

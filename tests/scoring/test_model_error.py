@@ -108,26 +108,33 @@ RUN = Landmark(
 )
 
 
-def test_a_serving_record_is_that_of_the_next_slower_run():
-    slower = RUN._replace(source="b", front=((15, 90), (20, 300), (40, 500)))
-    job, paces = Subject(1e9, 1e9, 1024, 1024), np.array([5, 10, 12, 30, 41])
-    found = Coverage([RUN, slower]).record(job, "x", frozenset(), paces)
-    assert found[:4].tolist() == [100, 100, 300, 500] and np.isnan(found[4])
+def test_a_serving_record_is_that_at_as_many_requests_for_each_gpu():
+    slower = RUN._replace(source="b", front=((15, 90), (40, 400)))
+    job, loads = Subject(1e9, 1e9, 1024, 1024), np.array([0.1, 1, 4, 16, 500])
+    found = Coverage([RUN, slower]).record(job, "x", frozenset(), loads)
+    assert found == pytest.approx([100, 100, 200, 400, 400])
     for other in (
         RUN._replace(current_runs=0),
+        RUN._replace(runs=2),
         RUN._replace(uses=("prefix",)),
         RUN._replace(output_tokens=64),
     ):
-        assert np.isnan(Coverage([other]).record(job, "x", frozenset(), paces)).all()
+        assert np.isnan(Coverage([other]).record(job, "x", frozenset(), loads)).all()
 
 
 def test_it_takes_two_sources_to_cover_a_mechanism():
     found = [[], [RUN._replace(accelerator="y")], [RUN, RUN], [RUN, RUN._replace(source="b")]]
-    assert [Coverage(runs).distance(True, "pools", "x") for runs in found] == [1, 0.5, 0.25, 0]
-    assert Coverage(found[-1]).distance(False, "pools", "x") == 1
+    assert [Coverage(runs).distance("serving", "pools", "x") for runs in found] == [1, 0.5, 0.25, 0]
+    assert Coverage(found[-1]).distance("dense", "pools", "x") == 1
 
 
 def test_a_user_can_vouch_for_a_part_of_their_own():
     runs = {"training_runs": 9, "dense_gpus": 512, "moe_gpus": 0, "serving_gpus": 0, "serving_moe_gpus": 0}
     own = {"catalog": OWN_PART["catalog"] | {"evidence": {"our-chip": runs}}}
     assert row_of(sections=own, accelerator="our-chip")["evidence"] == "measured"
+    assert (
+        row_of(sections=own, plan={"offload": "optimizer"}, accelerator="our-chip")["evidence"] != "measured"
+    )
+    shipped = {"catalog": {"evidence": {"mi325x": {"dense_gpus": 4096}}}}
+    found = [row_of(sections=one, accelerator="mi325x")["evidence"] for one in (None, shipped)]
+    assert found == ["extrapolated", "measured"]

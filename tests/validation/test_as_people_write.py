@@ -75,3 +75,15 @@ def test_times_in_another_unit_are_not_fitted(table, tmp_path, times, words):
 def test_one_such_time_among_good_ones_is_named(table):
     with pytest.warns(UserWarning, match="line 4: step_time_s is about .* in 1 of 3 rows"):
         assert explorer.calibrate(table(*({"step_time_s": time} for time in (17, 18, 17_900)))).toml
+
+
+@pytest.mark.parametrize("cells", [{"vp": "None"}, {"data_parallel_size": -1}, {"expert_parallel": "true"}])
+def test_a_frameworks_own_codes_cost_no_row(table, cells):
+    with pytest.warns(UserWarning, match="is not read"):
+        assert explorer.validate(table(cells, base=JOB)).summary["predicted"] == 1
+
+
+def test_a_collectives_size_counts_as_in_nccl_tests(table):
+    timing = {"collective": "all_reduce", "accelerator": "h100", "gpus": 8}
+    short, full = explorer.validate(table({"bytes": "1G"}, {"bytes": 2**30}, base=timing)).rows
+    assert short["predicted_time_us"] == full["predicted_time_us"]

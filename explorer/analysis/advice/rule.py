@@ -6,6 +6,7 @@ import numpy as np
 
 from explorer.analysis.gaps import relative_gaps
 from explorer.analysis.subject import Row
+from explorer.cluster.model_error import MOST_DOUBTED_LEAD
 from explorer.schema.batch import Vector
 from explorer.schema.columns import split_quantile
 from explorer.scoring.pareto import Costs
@@ -77,7 +78,7 @@ def costs_of_row(space: Space, row: Row) -> Costs:
 
 def costs_at_record(space: Space, row: Row) -> Costs:
     """Its costs, were it no faster than the fastest published run of such a job on its accelerator."""
-    lead = max(row["lead_over_published"] or 0, 0)
+    lead = min(max(row["lead_over_published"] or 0, 0), MOST_DOUBTED_LEAD)
 
     def held(name: str) -> float:
         plain = split_quantile(name)[0]
