@@ -257,8 +257,6 @@ def _expert_notes(row: Row, assumed: Assumed) -> Iterator[str]:
         yield f"The dispatcher needs the DeepEP library, with its {backend} kernels."
     elif assumed.profile.get("fused_kernels"):
         yield "Not expressed: a fused dispatcher, as none suits this plan. Expect slower expert traffic."
-    if assumed.profile.get("overlaps_experts") and not _overlaps(row, assumed):
-        yield "Not expressed: overlap of the expert traffic, which needs vpp over 1. Expect a slower step."
 
 
 def _notes(shape: Shape, row: Row) -> Iterator[str]:

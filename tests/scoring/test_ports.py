@@ -82,3 +82,11 @@ def test_maxtext_holds_its_state_in_16_bits_unless_told_otherwise():
     plan = FLAT | {"software": "maxtext-2026", "zero_stage": 3, "recompute": "full"}
     usual, wide = (row_of(LLAMA, plan | more, gpus=64) for more in ({}, {"optimizer_precision": "fp32"}))
     assert wide["memory_gb"] - usual["memory_gb"] == pytest.approx(8 * 70.55 / 64, rel=0.01)
+
+
+def test_megatron_hides_less_expert_traffic_in_a_pipeline_that_is_not_interleaved():
+    plain, interleaved, flat = (
+        row_of(EXPERTS, FLAT | {"ep": 8, "pp": pp, "vpp": vpp}, accelerator="b200", gpus=64)["time_ep_s"]
+        for pp, vpp in ((2, 1), (2, 2), (1, 1))
+    )
+    assert plain > 1.2 * interleaved and interleaved == pytest.approx(flat)

@@ -72,3 +72,14 @@ def test_a_table_of_fine_tuning_runs_and_their_peaks(tmp_path):
         assert row["predicted_memory_gb"] == pytest.approx(float(row["peak_memory_gb"]), rel=0.1)
         assert row["predicted_fits"] and row["predicted_reserved_gb"] > row["predicted_memory_gb"]
     assert not wide["predicted_fits"] and wide["predicted_p_fits"] < 0.01
+
+
+def test_hybrid_sharding_is_faster_and_reserves_more_as_measured():
+    # mlc-ai/pith-train, pull 40: 14.3 s and 48.3 GB when sharded whole, 10.7 s and 53.9 GB when hybrid.
+    work = {"model": "qwen3-30b-a3b", "tokens": "1B", "seq_len": 4096, "global_batch": 1024}
+    plan = GIVEN | {"micro_batch": 1, "pp": 4, "vpp": 1, "ep": 8, "zero_stage": 3, "schedule": "dualpipe"}
+    whole, hybrid = (
+        row_of(work, plan | {"software": "pytorch-2025"} | more, gpus=64) for more in ({}, {"shard_gpus": 8})
+    )
+    assert whole["step_time_s"] > hybrid["step_time_s"] == pytest.approx(10.7, rel=0.15)
+    assert [one["memory_reserved_gb"] for one in (whole, hybrid)] == pytest.approx([48.3, 53.9], rel=0.1)

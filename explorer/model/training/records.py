@@ -125,6 +125,7 @@ class Software(NamedTuple):
     sort_launch_s: Array
     adapter_passes: Array
     lora_overlap_share: Array
+    unpaired_overlap_share: Array
     yearly_gain: Array
     cached_share: Array
     edge_keys: Array

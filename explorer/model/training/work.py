@@ -130,11 +130,13 @@ def _experts(
         element_bytes * plan.tokens(job) / plan.tp * shape.experts_per_token * mlp.routed_width(shape)
     )
     efficiency = np.where(domains > 1, software.dispatch_efficiency, software.local_dispatch_efficiency)
+    unpaired = settings.overlaps_experts & np.logical_not(pipeline.overlaps_experts(plan, settings))
+    share = software.ep_overlap_share * np.where(unpaired, software.unpaired_overlap_share, 1)
     return {
         "ep_bytes": size_bytes / (efficiency * gpu.expert_port_maturity),
         "ep_count": 2 * (2 + plan.recomputed(job)) * mlp.moe_share(shape),
         "ep_merged_share": 1 - software.dispatch_merging * (1 - merged),
-        "ep_share": np.where(settings.dualpipe & (plan.pp > 1), 1, software.ep_overlap_share),
+        "ep_share": np.where(settings.dualpipe & (plan.pp > 1), 1, share),
     }
 
 

@@ -159,7 +159,9 @@ class Tables:
         for _, own, shard in _end_to_end(spec, {design: one.shards for design, one in found.items()}):
             savings = own.scope.savings
             least = (np.maximum(code, 0) for code in (savings.zero_stage, savings.recompute))
-            shard = shard._replace(pp=2.0, **dict(zip(("zero_stage", "recompute"), least, strict=True)))
+            shard = shard._replace(
+                pp=2.0, vpp=2.0, **dict(zip(("zero_stage", "recompute"), least, strict=True))
+            )
             load = self._work(own, shard, Memory(*np.zeros(len(Memory._fields))))
             times_s.append(np.array([layer_time_s(own.net, shard, load), load.head_s]))
         ends = np.cumsum([one.shards.shape[1] for one in found.values()])
