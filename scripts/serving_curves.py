@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from math import inf
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -26,6 +27,16 @@ class Point(NamedTuple):
     measured: float  # output tokens a second for each GPU
     solved: float  # the same; 0 if no plan keeps the pace
     plan: str
+
+
+def chosen(rows: Iterable[Row], paces: Sequence[float], bracket: float) -> list[Row]:
+    """A point lies between two measured ones, and `bracket` is the ratio of their outputs."""
+    least, most = paces
+    return [
+        row
+        for row in rows
+        if least <= (row.number("tokens_s_user") or least) <= most and (row.number("bracket") or 1) <= bracket
+    ]
 
 
 def solved_point(row: Row, gpus: int = GPUS) -> Point:
@@ -76,14 +87,10 @@ def main() -> None:
     parser.add_argument("table", type=Path, help=f"with the columns {', '.join(COLUMNS)}")
     parser.add_argument("--gpus", type=int, default=GPUS, help="of each cluster")
     parser.add_argument("--paces", type=float, nargs=2, default=(50, 125), metavar=("LEAST", "MOST"))
+    parser.add_argument("--bracket", type=float, default=inf, help="leave out points with a larger `bracket`")
     parser.add_argument("--points", action="store_true", help="print each point, with its solved plan")
     options = parser.parse_args()
-    least, most = options.paces
-    rows = [
-        row
-        for row in read_table(options.table, COLUMNS).rows
-        if least <= (row.number("tokens_s_user") or least) <= most
-    ]
+    rows = chosen(read_table(options.table, COLUMNS).rows, options.paces, options.bracket)
     points = [solved_point(row, options.gpus) for row in rows]
     for one in points if options.points else ():
         print(
@@ -96,6 +103,7 @@ def main() -> None:
         )
     for model in dict.fromkeys(one.job[0] for one in points):
         print(model, *summary([one for one in points if one.job[0] == model]), sep="\n")
+    print("all models", *summary(points), sep="\n")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,6 @@ from explorer.model.serving.fleet import replicas_beside, replicas_in
 from explorer.model.serving.memory import drafts, excess_bytes
 from explorer.model.serving.pools import Pools
 from explorer.model.serving.records import Plan, Stack, Traffic
-from explorer.model.transformer import Shape
 from explorer.readers.tables import Row
 from explorer.schema.bounds import MAX_GPUS
 from explorer.schema.designs import Design
@@ -188,12 +187,11 @@ def _mode(row: Row) -> str:
     return _SPELLINGS[fold(written)]
 
 
-def _design(row: Row, reader: Reader, shape: Shape) -> Design:
+def _design(row: Row, reader: Reader, release: str | None) -> Design:
     def knob(column: str, name: str | None = None) -> Any:
         return reader.knob(row, column, "serving", name)
 
-    release = release_of(row)
-    year = release[0] if release else count(row, "year", 9999)
+    year = count(row, "year", 9999) or (int(release[:4]) if release else None)
     weights = "weight_precision" if row.text("weight_precision") else "precision"
     design = reader.design(
         row,
@@ -225,13 +223,14 @@ def _in_flight(row: Row, mode: str) -> float:
 
 def _case(row: Row, reader: Reader) -> Case:
     name, shape = reader.model(row)
-    design, mode = _design(row, reader, shape), _mode(row)
+    release, mode = release_of(row), _mode(row)
+    design = _design(row, reader, release)
     sizes = Sizes(*(count(row, name, MAX_GPUS) if row.number(name) else None for name in Sizes._fields))
     if (split := design["disaggregated"]) is None:
         split = bool(sizes.prefill_gpus or sizes.prefill_replicas)
     pools = "one pool" if mode.endswith("-only") else "disaggregated" if split else "aggregated"
     formula = modes.disaggregated if pools == "disaggregated" else _MODES[mode]
-    lead = lead_years(reader.catalog.entry("engine", design["software"]), release_of(row))
+    lead = lead_years(release)
     benchmark = benchmark_of(reader.catalog, row.text("engine"))
     run = Run(shape, design, formula, _traffic(row, mode), _in_flight(row, mode), benchmark, lead)
     with located(row.where):

@@ -1,16 +1,22 @@
 """Between a steady load and a published figure: the software's month, and the benchmark itself."""
 
 import re
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from explorer.catalog.entries import Catalog, Entry, fold
+from explorer.errors import InputError
 from explorer.model.arrays import Array
 from explorer.model.serving.records import Stack
 from explorer.model.serving.step import tokens_per_step
 from explorer.readers.tables import Row
+from explorer.schema.months import read_month, years_between
 from explorer.validation.serving_modes import Rates
+
+# Of the published runs that have a date: the first, the one that the ports stand for, and the last.
+FIRST_MONTH, PORTS_MONTH, LAST_MONTH = "2025-11", "2026-03", "2026-06"
 
 
 class Benchmark(NamedTuple):
@@ -33,21 +39,20 @@ def benchmark_of(catalog: Catalog, engine: str | None) -> str:
     return named_by(list(catalog.entries("benchmark").values()), engine)[-1].name
 
 
-def release_of(row: Row) -> tuple[int, int] | None:
-    """The year and the month in `date`."""
+def release_of(row: Row) -> str | None:
+    """The month in `date`. A column of that name may hold other things, so no row is refused for it."""
     if (written := row.text("date")) is None:
         return None
-    if not (found := re.match(r"(\d{4})[-/.](0?[1-9]|1[0-2])(?!\d)", written)):
-        raise row.error("date", "must start with a year and a month, such as 2026-03")
-    return int(found[1]), int(found[2])
+    try:
+        return read_month(re.split("[ T]", written)[0])
+    except InputError:
+        warnings.warn(f"{row.path}: a date that is not written as 2026-03 is not read", stacklevel=2)
+        return None
 
 
-def lead_years(profile: Entry, release: tuple[int, int] | None) -> float:
-    """How much newer a release is than its profile. The trend stops with the months that it stands for."""
-    if release is None or "month" not in profile:
-        return 0.0
-    month = 12 * (release[0] - profile["year"]) + release[1]
-    return float(min(max(month, 1), profile.get("last_month", 12)) - profile["month"]) / 12
+def lead_years(release: str | None) -> float:
+    """How much newer a release is than the ports. There is no trend beyond the measured months."""
+    return years_between(PORTS_MONTH, min(max(release or PORTS_MONTH, FIRST_MONTH), LAST_MONTH))
 
 
 def released(stack: Stack, years: Array) -> Stack:

@@ -308,7 +308,7 @@ def test_serving_keeps_to_a_limit_on_gpus_or_replicas(disaggregated):
 @pytest.mark.parametrize(
     ("work", "cluster", "plan", "limits", "given"),
     [
-        (served("deepseek-v3", 128, 4096), h100(24), {}, {"tpot_ms": {"max": 9.4}}, {"ep": 1}),
+        (served("deepseek-v3", 128, 4096), h100(24), {}, {"tpot_ms": {"max": 11.2}}, {"ep": 1}),
         (
             served("llama3-8b", 32768, 16),
             {"accelerator": "b200", "gpus": 8},
@@ -327,7 +327,7 @@ def test_serving_keeps_to_a_limit_on_gpus_or_replicas(disaggregated):
             served("llama3-70b"),
             {"accelerator": "l40s", "gpus": 16},
             {},
-            {"ttft_ms_p90": {"max": 900}},
+            {"ttft_ms_p90": {"max": 950}},
             {"tp": 4},
         ),
     ],

@@ -21,7 +21,7 @@ from explorer.workloads.kinds import COLUMNS
 from explorer.workloads.serving.candidates import MEMORY, OPEN, valid_plans
 from explorer.workloads.serving.conditions import pool_availability
 from explorer.workloads.serving.inputs import with_profile
-from tests.support import SPACES, bound, row_of, scored, space_of
+from tests.support import SPACES, bound, row_of, scored, searched, space_of
 
 CHAT = {"kind": "serving", "model": "llama3-70b", "input_tokens": 2048, "output_tokens": 512}
 V3 = CHAT | {"model": "deepseek-v3"}
@@ -298,7 +298,7 @@ def test_the_cheapest_way_to_serve_a_70b_buys_no_network(tmp_path):
 
 def test_a_rack_pays_at_a_brisk_pace_and_not_at_a_slow_one(tmp_path):
     def costs(folder, *sets):
-        rows = swept("servers-or-rack", tmp_path / folder, *sets).designs.collect()
+        rows = searched(swept("servers-or-rack", tmp_path / folder, *sets))
         return dict(rows.select("option", "usd_per_million_tokens").iter_rows())
 
     brisk, slow = costs("brisk"), costs("slow", "limits.tpot_ms={max=100}")

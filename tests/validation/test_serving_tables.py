@@ -10,7 +10,7 @@ from explorer.catalog.load import load_catalog
 from explorer.validation.fit import cross_validate, folds_of
 from explorer.validation.measurements import read_measurements
 from explorer.validation.serving import profile_of
-from tests.support import SHARED_DATA, row_of, shared_table
+from tests.support import ROOT, SHARED_DATA, row_of, shared_table
 
 BASE = {
     "mode": "closed-loop", "model": "llama3-70b", "accelerator": "h100-sxm", "gpus": 4, "tp": 4, "pp": 1,
@@ -115,6 +115,58 @@ def test_a_disaggregated_loop_keeps_littles_law_and_saturates(predict):
         assert row[RATE] / 1024 * (row[TTFT] + 1024 * row[TPOT]) / 1e3 == pytest.approx(count)
     assert rows[0][RATE] < rows[1][RATE] < rows[2][RATE] == pytest.approx(rows[3][RATE], rel=1e-3)
     assert rows[4]["problem"] is None
+
+
+def test_a_row_gives_the_shape_and_the_number_of_each_pools_replicas(predict):
+    pools = V3 | {"gpus": 36, "prefill_gpus": 4, "concurrency": 512, "input_tokens": 8192}
+    dealt, split = ({"prefill_tp": tp, "prefill_attention_dp": 4 // tp, "prefill_ep": 4} for tp in (1, 4))
+    fast, slow, few = predict(pools | dealt, pools | split, pools | dealt | {"decode_replicas": 1})
+    assert slow[RATE] < 0.9 * fast[RATE] and few[TPOT] > 1.2 * fast[TPOT]
+
+
+def test_a_later_release_is_faster_but_only_within_the_measured_months(predict):
+    run = V3 | {"accelerator": "mi355x", "gpus": 8, "tp": 8, "year": 2026}
+    dates = ("2024-01", "2025-11-02", "", "2026-06", "2030-01-01 12:00")
+    old, first, undated, last, future = (
+        row[TPOT] for row in predict(*(run | {"date": one} for one in dates))
+    )
+    assert old == first > undated > last == future
+
+
+def test_an_unreadable_date_is_named_and_the_row_is_kept(predict):
+    with pytest.warns(UserWarning, match="date that is not written"):
+        odd, plain = predict({"date": "last spring"}, {})
+    assert odd[RATE] == plain[RATE]
+
+
+def test_a_cached_prefix_shortens_the_first_token(predict):
+    cold, warm = predict(*({"input_tokens": 8192, "prefix_hit": hit} for hit in (0, 0.9)))
+    assert warm[TTFT] < cold[TTFT] / 3
+
+
+def test_clients_see_a_later_first_token_and_less_output_than_the_steady_load_has(predict):
+    plain, streamed = predict({}, {"engine": "tensorrt-llm"})
+    assert streamed[TPOT] == plain[TPOT] and streamed[TTFT] > plain[TTFT] + streamed[TPOT]
+    assert 0.9 < streamed[RATE] / plain[RATE] < 1
+
+
+def test_reported_runs_with_long_prompts_and_with_integer_weights():
+    long, awq = (
+        explorer.validate(ROOT / "tests" / "cases" / name).rows[0]
+        for name in ("long-prompts.csv", "awq-serving.csv")
+    )
+    assert (long[TPOT], awq[TPOT]) == pytest.approx((236.8, 32.94), rel=0.1)
+    space = explorer.load_space(ROOT / "tests" / "cases" / "awq-serving.toml")
+    assert explorer.evaluate(space, draws=1)["tpot_ms"] == pytest.approx(awq[TPOT])
+
+
+def test_once_every_step_is_full_only_the_engines_budget_lengthens_it(tmp_path):
+    table, larger = ROOT / "tests" / "cases" / "long-prompts.csv", tmp_path / "budget.toml"
+    larger.write_text("[catalog.engine.vllm-2026]\nchunk_tokens = 16384\n")
+    few, many = (row[TPOT] for row in explorer.validate(table).rows)
+    assert few == pytest.approx(many)
+    few, many = (row[TPOT] for row in explorer.validate(table, include=[larger]).rows)
+    assert many > 1.3 * few
 
 
 def test_a_run_that_seems_not_to_fit_is_still_predicted(predict):

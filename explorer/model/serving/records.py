@@ -35,6 +35,7 @@ class Engine(NamedTuple):
     step_s: Array
     sequence_s: Array
     prefill_layer_s: Array
+    prefill_moe_layer_s: Array
     request_s: Array
     collective_latency: Array
     crossing_s: Array

@@ -15,6 +15,8 @@ from explorer.model.serving import memory as held
 from explorer.model.serving.memory import BF16_BYTES, drafts
 from explorer.model.serving.records import Plan, Stack
 
+SERVER_RANKS = 8  # the most that engines fuse an all-reduce for, and those at which `exchange_us` holds
+
 
 class Span(NamedTuple):
     """Where in their sequences the tokens of prompts lie."""
@@ -216,9 +218,9 @@ def _mixing_s(stack: Stack, plan: Plan, batch: Batch, tokens: _Tokens) -> list[A
     return [sequences * sequence_s + prompt_tokens * token_s for sequence_s, token_s in kinds]
 
 
-def _engine_network(stack: Stack) -> Network:
-    """Engines bring their own collectives for small messages, launched from a CUDA graph."""
-    net, share = stack.net, stack.engine.collective_latency
+def _engine_network(stack: Stack, own: Flags = True) -> Network:
+    """Engines bring their `own` collectives for small messages, launched from a CUDA graph."""
+    net, share = stack.net, np.where(own, stack.engine.collective_latency, 1)
     library = net.library._replace(launch_s=net.library.launch_s * share)
     return net._replace(library=library, up_step_s=net.up_step_s * share)
 
@@ -228,7 +230,7 @@ def _tp_s(stack: Stack, plan: Plan, tokens: _Tokens) -> Array:
     shape, group = stack.shape, place(plan.tp, 1.0, stack.domain)
     size_bytes = tokens.group * shape.hidden * BF16_BYTES
     crossing_s = (group.domains > 1) * stack.engine.crossing_s
-    fused_s = all_reduce_s(_engine_network(stack), group, size_bytes) + crossing_s
+    fused_s = all_reduce_s(_engine_network(stack, plan.tp <= SERVER_RANKS), group, size_bytes) + crossing_s
     if not some(dealt := mlp.moe_share(shape) * (plan.attention_dp > 1) * (plan.tp > 1)):
         return tf.sublayers(shape) * fused_s
     # Around an exchange, the ranks deal out their tokens and gather them again, by the library's collectives.
@@ -260,7 +262,8 @@ def _ep_s(stack: Stack, plan: Plan, tokens: _Tokens, busy_s: Array, overhead_s: 
     """A step's exposed exchanges, beside `busy_s` of kernels."""
     exchanges = (stack.shape.layers + drafts(stack)) * mlp.moe_share(stack.shape) * (plan.attention_dp > 1)
     wire_s, across = exchanges * _wire_s(stack, plan, tokens), plan.stage_gpus > stack.domain
-    fixed_s = 2 * exchanges * (stack.port.exchange_s / stack.port.maturity + across * stack.engine.crossing_s)
+    waiting_s = stack.port.exchange_s / stack.port.maturity * np.log(plan.stage_gpus) / np.log(SERVER_RANKS)
+    fixed_s: Array = 2 * exchanges * (waiting_s + across * stack.engine.crossing_s)
     if not some(across):  # inside a domain, the GPU itself moves the data
         return wire_s + fixed_s
     # NICs can move one half of a batch while the GPU works on the other. Each half reads the weights and
@@ -285,8 +288,10 @@ def _overhead_s(stack: Stack, batch: Batch, tokens: _Tokens, layers: Array) -> A
         return latent * engine.latent_layer_s + one.selects * engine.indexer_layer_s
 
     special_s = mlp.moe_share(shape) * engine.moe_layer_s + tf.layer_mean(shape, mixer_s)
-    usual_s = (engine.layer_s + (batch.chunks > 0) * engine.prefill_layer_s) * (tf.sublayers(shape) / 2)
-    layer_s = usual_s + special_s * port.fixed_ratio / _tuning(stack)
+    usual = tf.sublayers(shape) / 2
+    launches_s = usual * engine.prefill_layer_s + mlp.moe_share(shape) * engine.prefill_moe_layer_s
+    layer_s = usual * engine.layer_s + special_s * port.fixed_ratio / _tuning(stack)
+    layer_s = layer_s + (batch.chunks > 0) * launches_s
     host_s = engine.step_s + drafts(stack) * engine.draft_s * port.draft_ratio
     return host_s + engine.sequence_s * tokens.group_sequences + layers * layer_s
 
