@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from explorer.analysis.breakeven import Breakeven
     from explorer.analysis.compare import Comparison
     from explorer.analysis.explain import Explanation
+    from explorer.analysis.replay import Replay
     from explorer.analysis.sensitivity import Sensitivity
     from explorer.analysis.worth import Worth
     from explorer.charts.pictures import Plot
@@ -243,8 +244,39 @@ def worth(run: RunLike, knob: str | None = None, *, effort: int | None = None) -
     return worth(as_run(run), knob, effort)
 
 
+def replay(
+    run: RunLike,
+    design: str,
+    *,
+    trace: PathName | None = None,
+    sets: Sequence[str] = (),
+    requests: int | None = None,
+    seed: int = 0,
+    out: PathName | None = None,
+) -> "Replay":
+    """Serve a design's traffic, or another `trace`, request by request. `out` gets a picture over time.
+
+    The other options are those of `explorer replay`.
+    """
+    from explorer.analysis.replay import replay
+    from explorer.charts.pictures import PLOT_FORMATS, Plot, checked_path
+    from explorer.charts.replay import replay_spec
+
+    opened, path = as_run(run), None if trace is None else Path(trace).expanduser()
+    check_outputs([out], inputs=[path])
+    picture = None if out is None else checked_path(Path(out).expanduser(), PLOT_FORMATS)
+    result = replay(opened, design, path, [sets] if isinstance(sets, str) else sets, requests, seed)
+    if picture is not None:
+        Plot(opened.space.name, replay_spec(result)).save(picture)
+    return result
+
+
 def export(run: RunLike, design: str, to: str, *, out: PathName | None = None) -> "Export":
-    """A design as "space", "bom", "megatron", "torchtitan" or "megatron-bridge". `out` gets the `text`."""
+    """A design as "space", "bom", or a launch script. `out` gets the `text`.
+
+    The scripts are "megatron", "torchtitan" and "megatron-bridge" for training, and "vllm" and "sglang" for
+    serving.
+    """
     from explorer.exports.export import export
 
     opened = as_run(run)

@@ -26,9 +26,9 @@ THIN_EVIDENCE = {
 }
 
 
-def lower_title(column: str) -> str:
+def lower_title(column: str, space: Space | None = None) -> str:
     """A column's title in the middle of a sentence."""
-    name = fmt.title(column).replace(", P", " at P")
+    name = fmt.title(column, space.workload.qualifiers if space else {}).replace(", P", " at P")
     return name if name[:2].isupper() or name.startswith("ZeRO") else name[0].lower() + name[1:]
 
 
@@ -40,7 +40,7 @@ def figure_phrase(column: str, amount: float) -> str:
 
 def goals(space: Space) -> str:
     ways = {"minimize": "least", "maximize": "most"}
-    return "; ".join(f"{ways[sense]} {lower_title(name)}" for name, sense in space.objectives.items())
+    return "; ".join(f"{ways[sense]} {lower_title(name, space)}" for name, sense in space.objectives.items())
 
 
 def limits(space: Space) -> str:

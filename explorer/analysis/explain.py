@@ -17,11 +17,13 @@ from explorer.scoring.score import Trace
 from explorer.space.goals import unit_of
 from explorer.space.space import Space
 from explorer.wording import money, relative
+from explorer.words import format as fmt
 from explorer.workloads.kinds import PLAN_KNOBS
 
 
 class Headline(TypedDict):
     column: str
+    title: str
     unit: str
     value: float
     p10: float | None
@@ -53,7 +55,7 @@ class Explanation(Named):
 
 
 MOST_REMEDIES = 4
-_PLAN_COLUMNS = ("gpus_used", "dp", "global_batch", "replica_gpus", "prefill_gpus")
+_PLAN_COLUMNS = ("gpus_used", "dp", "global_batch", "replica_gpus", "prefill_gpus", "prefill_interval")
 
 
 def explain(run: Run, design_id: str) -> Explanation:
@@ -96,7 +98,8 @@ def explain(run: Run, design_id: str) -> Explanation:
 def _headline(space: Space, row: Row, column: str) -> Headline:
     unit = unit_of(column, space.workload.kind)
     low, high = row.get(f"{column}_p10"), row.get(f"{column}_p90")
-    return Headline(column=column, unit=unit, value=row[column], p10=low, p90=high)
+    title = fmt.title(column, space.workload.qualifiers)
+    return Headline(column=column, title=title, unit=unit, value=row[column], p10=low, p90=high)
 
 
 def _remedies(space: Space, changes: Sequence[Change], *, compared: bool) -> list[Change]:

@@ -11,7 +11,7 @@ from explorer.schema.columns import split_quantile
 from explorer.scoring.limits import CANNOT_RUN, within_limits
 from explorer.scoring.score import Scorer, Solved
 from explorer.space.document import located
-from explorer.space.goals import unit_of
+from explorer.space.goals import check_filled, unit_of
 from explorer.space.space import Space
 from explorer.words.describe import describe
 from explorer.workloads.kinds import COLUMNS, kinds_with
@@ -73,7 +73,7 @@ def headline_columns(space: Space) -> list[str]:
     """The plain objectives, and then the other headline columns of this kind of workload."""
     kind = space.workload.kind
     headlines = [name for name, column in COLUMNS.items() if column.headline and kind in kinds_with(name)]
-    return list(dict.fromkeys([*plain_objectives(space), *headlines]))
+    return list(dict.fromkeys([*plain_objectives(space), *headlines, *space.workload.spread]))
 
 
 def needs_draws(space: Space) -> bool:
@@ -86,6 +86,7 @@ def needs_draws(space: Space) -> bool:
 def checked_metric(space: Space, metric: str) -> str:
     with located("--metric"):
         unit_of(metric, space.workload.kind)
+        check_filled(metric, space.workload)
     return metric
 
 

@@ -36,6 +36,7 @@ class Axis(NamedTuple):
     low: float
     high: float
     log: bool
+    title: str = ""  # where the column's own would not do
 
     def share(self, value: float) -> float:
         """How far along the axis a value lies."""
@@ -46,7 +47,7 @@ class Axis(NamedTuple):
         return self.low <= value <= self.high
 
     def encoding(self, field: str, ticks: int = 8) -> Spec:
-        axis: Spec = {"title": fmt.label(self.column) + (" · log scale" if self.log else "")}
+        axis: Spec = {"title": (self.title or fmt.label(self.column)) + (" · log scale" if self.log else "")}
         axis |= {"values": self._log_ticks(ticks)} if self.log else {"tickCount": ticks}
         if fmt.is_share(self.column):
             axis["format"] = "~%"

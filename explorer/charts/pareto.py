@@ -86,7 +86,9 @@ def _axis(run: Run, points: Points, column: str) -> Axis:
     limits = [bound.value for bound in bounds_of(run.space.limits) if bound.column == column]
     if run.front.is_empty():
         needed += [*cloud, *limits]
-    return axis_for(column, needed, [*cloud, *limits])
+    return axis_for(column, needed, [*cloud, *limits])._replace(
+        title=fmt.label(column, run.space.workload.qualifiers)
+    )
 
 
 def _reading(run: Run, points: Points, frames: Sequence[Frame]) -> Iterator[str]:

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 import explorer
 from explorer.cli.common import JsonOption, RunArgument, argument, option, print_json, show, warn
 
@@ -78,10 +80,41 @@ def worth(
     show(explorer.worth(run, knob, effort=effort), partial(worth_text, designs=knob is not None), as_json)
 
 
+def replay(
+    run: RunArgument,
+    design: DesignArgument,
+    trace: Annotated[Path | None, option("FILE", "These requests, in place of the run's traffic.")] = None,
+    sets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Such as workload.traffic.requests_per_s=50; repeatable."
+        ),
+    ] = None,
+    requests: Annotated[
+        int | None, option("N", "How many to draw, without a trace.  [default: 20000 or more]")
+    ] = None,
+    seed: Annotated[int, option("N", "The same seed draws the same requests.")] = 0,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", "--plot", metavar="FILE", help="Draw load and latency over time: PNG, SVG or HTML."
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Serve a design's traffic request by request, and hold its tails against the limits."""
+    from explorer.views.replay import replay_text
+
+    result = explorer.replay(run, design, trace=trace, sets=sets or (), requests=requests, seed=seed, out=out)
+    show(result, partial(replay_text, picture=out), as_json)
+
+
 def export(
     run: RunArgument,
     design: DesignArgument,
-    to: Annotated[str, option("FORMAT", "space, bom, megatron, torchtitan or megatron-bridge.")],
+    to: Annotated[
+        str, option("FORMAT", "space, bom, megatron, torchtitan, megatron-bridge, vllm or sglang.")
+    ],
     out: Annotated[Path | None, option("FILE", "Write it here, and print nothing.")] = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -132,7 +132,7 @@ def evaluate(
         *memory_edge(row),
         *software_limits(loaded.with_workload(other) if other else loaded, row),
     ]
-    show(row, partial(design_text, kind=(other or loaded).workload.kind, notes=notes), as_json)
+    show(row, partial(design_text, workload=(other or loaded).workload, notes=notes), as_json)
     if not row["feasible"]:
         raise typer.Exit(EXIT_NOTHING_FEASIBLE)
 
@@ -151,6 +151,6 @@ def plans(
     if as_json:
         print_json(ranked._asdict())
     else:
-        print(plans_text(loaded.listed_plans()[0], ranked, loaded.workload.kind))
+        print(plans_text(loaded.listed_plans()[0], ranked, loaded.workload))
     if not ranked.plans:
         raise typer.Exit(EXIT_NOTHING_FEASIBLE)

@@ -46,6 +46,7 @@ class Rates(NamedTuple):
     usd_per_busy_s: Array = 0.0
     rental_usd_per_s: Array = 0.0
     busy_w: Array = 0.0  # mean draw at the meter
+    usd_per_s: Array = 0.0  # if they always have some work
 
 
 class Plant(NamedTuple):
@@ -141,6 +142,7 @@ def plant_of(machine: Machine, order: Order) -> Plant:
         usd_per_busy_s=costs.per_busy_s(hw.site.utilization),
         rental_usd_per_s=hw.cluster.gpus * hw.gpu.rental_usd_per_gpu_s,
         busy_w=meter_w * hw.site.busy_power_share,
+        usd_per_s=costs.per_busy_s(1.0),
     )
     cables = layout.nic_links + layout.trunk_links
     columns = capex | {

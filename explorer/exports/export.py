@@ -6,18 +6,24 @@ from explorer.analysis.bill import BillLine, bill_lines
 from explorer.analysis.current import current
 from explorer.analysis.subject import Named, named
 from explorer.errors import InputError, suggest
+from explorer.exports import serving
 from explorer.exports.bridge import bridge_launch
 from explorer.exports.launch import assumed_by, comment, script
 from explorer.exports.megatron import megatron_launch
+from explorer.exports.sglang import sglang_engine
 from explorer.exports.torchtitan import torchtitan_launch
+from explorer.exports.vllm import vllm_engine
 from explorer.findings import MATURITIES
 from explorer.runs.run import Run
 from explorer.space.write import fixed_space_toml
+from explorer.wording import listed
 from explorer.words.format import csv_text
+from explorer.workloads.serving.kind import Serving
 from explorer.workloads.training.kind import Training
 
 _LAUNCHES = {"megatron": megatron_launch, "torchtitan": torchtitan_launch, "megatron-bridge": bridge_launch}
-FORMATS = ("space", "bom", *_LAUNCHES)
+_ENGINES = {"vllm": vllm_engine, "sglang": sglang_engine}
+FORMATS = ("space", "bom", *_LAUNCHES, *_ENGINES)
 
 
 class Export(Named):
@@ -50,10 +56,16 @@ def export(run: Run, design_id: str, to: str) -> Export:
         lines = bill_lines(space.catalog, space.quoted(row), plant)
         cells = [[_tidy(cell) for cell in line.values()] for line in lines]
         return Export(**design, to=to, text=csv_text(list(BillLine.__annotations__), cells), lines=lines)
-    if not isinstance(space.workload, Training):
+    if to in _ENGINES and isinstance(space.workload, Serving):
+        served = serving.served_by(run.scorer, space.workload, row, to)
+        heading.append(serving.prediction(space.workload, row))
+        text = serving.script(served, row, heading, _ENGINES[to](served, row))
+        return Export(**design, to=to, text=text, lines=[])
+    if to in _ENGINES or not isinstance(space.workload, Training):
+        others = {"training": [*_LAUNCHES], "serving": [*_ENGINES]}.get(space.workload.kind, [])
         raise InputError(
-            f"--to {to} launches training, and {run.path} is about {space.workload.kind}; "
-            "use --to space or --to bom"
+            f"--to {to} launches {'serving' if to in _ENGINES else 'training'}, and {run.path} is about "
+            f"{space.workload.kind}; use --to {listed([*others, 'space', 'bom'], 'or')}"
         )
     heading.append(f"Design {row['design_id']}, predicted to take {row['step_time_s']:.3g} s a step.")
     launch = _LAUNCHES[to](space.workload, row, assumed_by(run.scorer, space.workload, row))

@@ -17,7 +17,10 @@ _MARKS = (
 
 def read_text(path: Path | str, *, max_bytes: int) -> str:
     """The file's text, with no byte-order mark and with "\\n" ending its lines."""
-    data = _read_bytes(Path(path), max_bytes)
+    return decoded(read_bytes(Path(path), max_bytes), path)
+
+
+def decoded(data: bytes, path: Path | str) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path}: this is a workbook or an archive, not text; save a table as CSV")
     try:
@@ -29,7 +32,7 @@ def read_text(path: Path | str, *, max_bytes: int) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_bytes(path: Path, max_bytes: int) -> bytes:
+def read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         if path.is_dir():
             raise InputError(f"{path}: this is a folder; name a file")

@@ -30,6 +30,9 @@ class Key(Declared):
     kilo: int | None = 1000  # what "k" stands for; None where people mean either 1,000 or 1,024
     ranged: bool = False  # takes { min, max } too
     only_with: tuple[str, ...] = ()  # another key, and then the values of which it must have one, if any
+    not_with: str = ""  # another key of its table, which settles the same thing
+    unless: str = ""  # a key beside which a required one may be left out
+    file: bool = False  # names a file, which is found beside the space file
 
 
 def choices(*values: str) -> dict[str, tuple[str, ...]]:

@@ -257,7 +257,11 @@ class Scorer:
         bottlenecks = space.workload.bottlenecks(space.catalog, designs, allocation, nominal)
         words = {"bottleneck": per_design(bottlenecks, count), "evidence": solved.gap.evidence[:, 0]}
         words["lead_over_published"] = np.where(np.isnan(solved.gap.lead), None, solved.gap.lead)[:, 0]  # type: ignore[call-overload]
-        return values | limits.verdicts(space.limits, values, count) | words | designs.cells
+        found = values | limits.verdicts(space.limits, values, count) | words | designs.cells
+        for at in np.flatnonzero(~found["feasible"]) if space.workload.most else ():
+            if own := space.workload.own_reason({name: column[at] for name, column in found.items()}):
+                found["violated"][at], found["reason"][at] = own
+        return found
 
     def _batch(self, rows: Sequence[Row], draws: int, seed: int) -> pa.RecordBatch:
         designs, clusters, refusals = self.bind(rows)

@@ -1,6 +1,9 @@
 """`[objectives]` and `[limits]`: what to optimize, and what a design must meet."""
 
+import re
+from collections.abc import Mapping
 from functools import partial
+from math import inf
 from typing import Any, NamedTuple
 
 from explorer.errors import InputError
@@ -13,6 +16,7 @@ from explorer.schema.quantities import parse_quantity
 from explorer.space.document import Table, read_range
 from explorer.space.syntax import key_name, suggest_key
 from explorer.wording import listed
+from explorer.workloads.base import Workload
 from explorer.workloads.kinds import COLUMNS, KINDS, KNOBS, kinds_with, knobs_of
 
 _DECLARED: dict[str, Declared] = {**COLUMNS, **KNOBS}
@@ -41,13 +45,37 @@ ADVICE_KEYS = keys(
 )  # fmt: skip
 
 
+def _percentile_hint(column: str) -> str | None:
+    """A percentile of a latency is never answered with its mean."""
+    if not (time := re.search(r"ttft|tpot|itl|tbt", column)) or not (
+        found := re.search(r"p_?(\d+)|median|99", column)
+    ):
+        return None
+    name = f"{'ttft' if time[0] == 'ttft' else 'tpot'}_p{50 if found[0] == 'median' or found[1] == '50' else 99}_ms"
+    return f"did you mean {name!r}? A percentile over requests stands before the unit, and needs [workload.traffic]"
+
+
+def check_filled(column: str, workload: Workload[Any]) -> None:
+    if why := workload.lacks(name := split_quantile(column)[0]):
+        raise InputError(f"{name} {why}")
+
+
+def with_own_limits(limits: Mapping[str, Limit], workload: Workload[Any]) -> dict[str, Limit]:
+    """With those that the workload holds to in any case."""
+    own = {name: limits.get(name, Limit()) for name in workload.most}
+    most = {name: min(workload.most[name], inf if one.max is None else one.max) for name, one in own.items()}
+    return {**limits, **{name: one._replace(max=most[name]) for name, one in own.items()}}
+
+
 def unit_of(column: str, kind: str) -> str:
     """The unit of a column that can be an objective or a limit. Any other is refused."""
     name, quantile = split_quantile(column)
     declared = _DECLARED.get(name)
     if declared is None:
         usable = [known for known, one in _DECLARED.items() if one.numeric and kind in kinds_with(known)]
-        raise InputError(f"{column!r} is no result column; {suggest_key(name, usable)}")
+        raise InputError(
+            f"{column!r} is no result column; {_percentile_hint(column) or suggest_key(name, usable)}"
+        )
     if not declared.numeric:
         raise InputError(f"{name} is not a number; choose a numeric column")
     if kind not in (kinds := kinds_with(name)):

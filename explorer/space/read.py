@@ -24,7 +24,14 @@ from explorer.space.cluster import (
 )
 from explorer.space.document import Table
 from explorer.space.files import open_space, with_includes
-from explorer.space.goals import ADVICE_KEYS, read_advice, read_limits, read_objectives
+from explorer.space.goals import (
+    ADVICE_KEYS,
+    check_filled,
+    read_advice,
+    read_limits,
+    read_objectives,
+    with_own_limits,
+)
 from explorer.space.overrides import apply_overrides
 from explorer.space.parts import check_ratings, warn_of_idle_nics, warn_of_idle_switches, warn_of_slowed_chips
 from explorer.space.space import Space
@@ -68,7 +75,15 @@ def load_space(
     existing_gpus = read_existing(existing, catalog, choices, options)
     goals = top.table("objectives")
     objectives, advice = read_objectives(goals, kind), read_advice(goals, kind)
-    limits = read_limits(top.table("limits"), kind, rates_of(catalog))
+    limits = read_limits(bounds := top.table("limits"), kind, rates_of(catalog))
+    if workload is not None:
+        for table, key, column in (
+            *((goals, *one[::-1]) for one in objectives.items()),
+            *((bounds, one, one) for one in limits),
+        ):
+            with table.checking(key):
+                check_filled(column, workload)
+        limits = with_own_limits(limits, workload)
     name = top.read("name", read_label) or Path(top.source.label).stem
     top.source.raise_problems()
     assert workload is not None  # or there would have been a problem

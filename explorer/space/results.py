@@ -17,7 +17,7 @@ def spread_columns(space: Space) -> list[str]:
     """The columns that get a P10, P50 and P90: the headlines, the objectives, and those of robust limits."""
     asked = {split_quantile(name)[0] for name in space.objectives}
     asked |= {plain for plain, suffix in map(split_quantile, space.limits) if suffix}
-    headlines = [name for name, column in COLUMNS.items() if column.headline]
+    headlines = [name for name, column in COLUMNS.items() if column.headline] + [*space.workload.spread]
     return headlines + sorted(asked - set(headlines))
 
 

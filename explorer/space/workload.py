@@ -1,6 +1,6 @@
 """`[workload]`, and the tables within it, read by the keys that its kind declares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,8 @@ from explorer.model.transformer import Shape
 from explorer.readers.hf_config import resolve_model
 from explorer.schema.keys import Key, keys, read_name, read_value
 from explorer.space.document import Table, read_range
-from explorer.space.files import locate
+from explorer.space.files import locate, open_space
+from explorer.space.syntax import key_name, split_key
 from explorer.workloads.base import Workload
 from explorer.workloads.kinds import KINDS
 
@@ -41,24 +42,56 @@ def read_workload(
     table: Table, kind: str, catalog: Catalog, elsewhere: Mapping[str, str]
 ) -> Workload[Any] | None:
     """The workload; None if something is wrong with it, which the table has then noted."""
+    return _read(table, kind, elsewhere, lambda raw: _model(read_name(raw), table, catalog))
+
+
+def _read(
+    table: Table, kind: str, elsewhere: Mapping[str, str], read_model: Callable[[Any], tuple[str, Shape]]
+) -> Workload[Any] | None:
     problems, declared, values = len(table.source.problems), SHARED_KEYS | KINDS[kind].keys, dict[str, Any]()
     within = list(dict.fromkeys(key.section.partition(".")[2] for key in declared.values()))
-    for inner in within:
-        own = table.table(inner) if inner else table
+    tables = {inner: table.table(inner) if inner else table for inner in within}
+    given = {name for own in tables.values() for name in own.values}
+    for inner, own in tables.items():
         some = {name: key for name, key in declared.items() if key.section.partition(".")[2] == inner}
         own.allow([*some, *(() if inner else within[1:])], elsewhere)
-        values |= _values(own, some)
-    model = table.read("model", lambda raw: _model(read_name(raw), table, catalog))
+        if not inner or isinstance(table.values.get(inner), dict):
+            values |= _values(own, some, given)
+    model = table.read("model", read_model)
     for name, fault in KINDS[kind].faults(values):
         table.refuse(name, fault)
     return None if model is None or len(table.source.problems) > problems else KINDS[kind].of(*model, values)
 
 
-def _values(table: Table, declared: Mapping[str, Key]) -> dict[str, Any]:
+def changed_workload(
+    workload: Workload[Any], values: Mapping[str, Any], sets: Sequence[str]
+) -> Workload[Any]:
+    """The same job on the same model, with these values of its keys, and then these `--set`s."""
+    for one in sets:
+        path = [key_name(part) for part in split_key(one.partition("=")[0])]
+        if path[:1] != ["workload"] or path[-1] in (*SHARED_KEYS, "gpus"):
+            raise InputError(
+                f"--set {one[:200]!r}: the design and its model stay as they are; set keys of the requests, such as workload.traffic.requests_per_s"
+            )
+    keys: dict[str, Any] = {"model": workload.model}
+    for name, value in values.items():
+        inner = workload.keys[name].section.partition(".")[2]
+        (keys.setdefault(inner, {}) if inner else keys)[name] = value
+    top = open_space({"workload": keys}, sets)
+    changed = _read(top.table("workload"), workload.kind, {}, lambda _: (workload.model, workload.shape))
+    top.source.raise_problems()
+    assert changed is not None  # or there would have been a problem
+    return changed
+
+
+def _values(table: Table, declared: Mapping[str, Key], given: Collection[str]) -> dict[str, Any]:
     for name, key in declared.items():
-        if key.default == "required" and name not in table:
-            table.refuse(name, f"is missing ({key.meaning[0].lower()}{key.meaning[1:]})")
-    own = {name: partial(_value, key) for name, key in declared.items() if name not in SHARED_KEYS}
+        if key.default == "required" and name not in table and key.unless not in given:
+            meaning = key.meaning.partition(";")[0] if key.unless else key.meaning
+            table.refuse(name, f"is missing ({meaning[0].lower()}{meaning[1:]})")
+        if name in table and key.not_with in table:
+            table.refuse(name, f"comes from the {key.not_with}; remove one of the two")
+    own = {name: partial(_value, key, table) for name, key in declared.items() if name not in SHARED_KEYS}
     values = {name: value for name, read in own.items() if (value := table.read(name, read)) is not None}
     for name in list(values):
         other, *wanted = declared[name].only_with or (name,)
@@ -71,9 +104,13 @@ def _values(table: Table, declared: Mapping[str, Key]) -> dict[str, Any]:
     return values
 
 
-def _value(key: Key, raw: Any) -> Any:
+def _value(key: Key, table: Table, raw: Any) -> Any:
     """Of a key that takes a range, both ends."""
     read = partial(read_value, key)
+    if key.file:
+        if not (path := locate(read(raw), table, key.name)).is_file():
+            raise InputError(f"{path} is a folder; name a file" if path.is_dir() else f"no such file: {path}")
+        return str(path.resolve())
     if not key.ranged:
         return read(raw)
     ends = read_range(raw, read) if isinstance(raw, dict) else (read(raw),) * 2

@@ -71,7 +71,7 @@ def _headlines(headlines: Sequence[Headline]) -> list[str]:
     for one in headlines:
         column = one["column"]
         spread = fmt.interval(column, {f"{column}_p10": one["p10"], f"{column}_p90": one["p90"]})
-        rows.append([fmt.title(column), fmt.value(column, one["value"], with_unit=True), spread])
+        rows.append([one["title"], fmt.value(column, one["value"], with_unit=True), spread])
     return table(rows) if headlines else []
 
 

@@ -1,7 +1,7 @@
 """Designs as a terminal table: a line of figures for each, with its description below."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, zip_longest
 
 from rich.console import Console
@@ -38,7 +38,7 @@ def print_items(console: Console, heading: str, items: Sequence[str]) -> None:
 def print_designs(console: Console, space: Space, rows: Sequence[Row]) -> None:
     width = _width(console)
     chances = findings.chance_columns(space, rows[0], list(space.objectives))
-    columns, grid = _fitted(list(space.objectives), chances, rows, width)
+    columns, grid = _fitted(list(space.objectives), chances, rows, width, space.workload.qualifiers)
     header, *bodies = _blocks(
         ["Design", *(row.get("design_id", "")[: findings.ID_LENGTH] for row in rows)], grid
     )
@@ -69,18 +69,18 @@ Cell = list[str]  # its lines
 
 
 def _fitted(
-    objectives: list[str], chances: list[str], rows: Sequence[Row], width: int
+    objectives: list[str], chances: list[str], rows: Sequence[Row], width: int, qualifiers: Mapping[str, str]
 ) -> tuple[list[str], list[list[Cell]]]:
     """The columns that fit, and their cells: with the range beside the value, or else under it."""
     for kept, stacked in [(len(objectives), False), *((n, True) for n in range(len(objectives), 0, -1))]:
         columns = [*objectives[:kept], *chances]
-        grid = [_column(name, rows, stacked=stacked) for name in columns]
+        grid = [_column(name, fmt.heading(name, qualifiers), rows, stacked=stacked) for name in columns]
         if findings.ID_LENGTH + sum(len(_GAP) + _cells_width(cells) for cells in grid) <= width:
             break
     return columns, grid
 
 
-def _column(name: str, rows: Sequence[Row], *, stacked: bool) -> list[Cell]:
+def _column(name: str, heading: str, rows: Sequence[Row], *, stacked: bool) -> list[Cell]:
     values = [fmt.value(name, row.get(name)) for row in rows]
     ranges = [f"({text})" if (text := fmt.interval(name, row)) else "" for row in rows]
     size = max(map(len, values))
@@ -88,7 +88,6 @@ def _column(name: str, rows: Sequence[Row], *, stacked: bool) -> list[Cell]:
         [value.rjust(size), *filter(None, [spread])] if stacked else [f"{value:>{size}} {spread}".rstrip()]
         for value, spread in zip(values, ranges, strict=True)
     ]
-    heading = fmt.heading(name)
     room = max(_cells_width(cells), len(heading) // 2 + 1, 6)
     return [textwrap.wrap(heading, room, break_long_words=False), *cells]
 

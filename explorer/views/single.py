@@ -7,7 +7,8 @@ from explorer.scoring.plans import Plans
 from explorer.words import format as fmt
 from explorer.words.describe import describe
 from explorer.words.prose import WIDTH, aligned, wrapped
-from explorer.workloads.kinds import COLUMNS, KINDS, PLAN_KNOBS
+from explorer.workloads.base import Workload
+from explorer.workloads.kinds import COLUMNS, PLAN_KNOBS
 
 _SHORT = {"selective": "sel", "optimizer": "opt", "activations": "act", "weights": "wts", "none": "-"}
 
@@ -33,7 +34,7 @@ def _figure_lines(row: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def design_text(row: Mapping[str, Any], kind: str, notes: Sequence[str] = ()) -> str:
+def design_text(row: Mapping[str, Any], workload: Workload[Any], notes: Sequence[str] = ()) -> str:
     verdict = "Feasible." if row["feasible"] else f"Not feasible: {row['reason']}."
     said = [f"{describe(row)} [{row['design_id']}, {row['maturity']}]", verdict]
     if row["maturity_reason"]:
@@ -43,11 +44,11 @@ def design_text(row: Mapping[str, Any], kind: str, notes: Sequence[str] = ()) ->
     if row["bottleneck"] is not None:
         plan = (f"{knob}={fmt.value(knob, row[knob])}" for knob in PLAN_KNOBS if row[knob] is not None)
         said += [f"Plan: {', '.join(plan)}", f"Bottleneck: {row['bottleneck']}. Evidence: {row['evidence']}."]
-        figures = [*_figure_lines(row), "", wrapped(KINDS[kind].caveat)]
+        figures = [*_figure_lines(row), "", wrapped(workload.caveat)]
     return "\n".join([*(wrapped(text, indent="  ") for text in said), *figures])
 
 
-def plans_text(design: Mapping[str, Any], ranked: Plans, kind: str) -> str:
+def plans_text(design: Mapping[str, Any], ranked: Plans, workload: Workload[Any]) -> str:
     lines = [wrapped(describe(design)), ""]
     if ranked.plans:
         # Precision and software are never solved, so they differ only where the file lists several.
@@ -56,7 +57,7 @@ def plans_text(design: Mapping[str, Any], ranked: Plans, kind: str) -> str:
         if alike:
             lines.insert(1, wrapped(", ".join(f"{name}={best[name]}" for name in alike)))
         columns = {name: name for name in chosen if name not in alike}
-        columns |= {one.split(":")[0]: one.split(":")[-1] for one in KINDS[kind].plan_headings}
+        columns |= {one.split(":")[0]: one.split(":")[-1] for one in workload.plan_headings}
         cells = [[fmt.value(name, plan.get(name)) for name in ("rank", *columns)] for plan in ranked.plans]
         rows = [["#", *columns.values()], *([_SHORT.get(cell, cell) for cell in row] for row in cells)]
         roomy = aligned(rows)

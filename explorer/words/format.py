@@ -15,6 +15,7 @@ from explorer.workloads.kinds import COLUMNS, KNOBS
 _DECLARED: dict[str, Declared] = {**KNOBS, **COLUMNS}
 _DECLARED["p_on_front"] = Declared("float", "", "Of a short list's rows", title="On front", share=True)
 _DECLARED["p_near_front"] = Declared("float", "", "Of a short list's rows", title="Near front", share=True)
+_NONE: Mapping[str, str] = {}
 _UNDECLARED = Declared("float", "", "")
 _UNIT_SUFFIX = re.compile(r"_(usd|gb_s|s|ms|kw|mwh|gb|tb|gbps|hours|tonnes)$")
 _CAPITALS = {"gpus": "GPUs", "nics": "NICs"} | {
@@ -37,8 +38,8 @@ def unit(column: str) -> str:
     return _declared(column).unit
 
 
-def title(column: str) -> str:
-    """A column's name in words.
+def title(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
+    """A column's name in words, with what a workload's `qualifiers` add to it.
 
     >>> title("capex_usd"), title("days_to_train_p90"), title("it_power_kw")
     ('Capex', 'Days to train, P90', 'IT power')
@@ -46,23 +47,23 @@ def title(column: str) -> str:
     plain, quantile = split_quantile(column)
     words = " ".join(_CAPITALS.get(word, word) for word in _UNIT_SUFFIX.sub("", plain).split("_"))
     name = _declared(column).title or words[:1].upper() + words[1:]
-    return f"{name}, {quantile[1:].upper()}" if quantile else name
+    return ", ".join(filter(None, (name, qualifiers.get(plain), quantile[1:].upper())))
 
 
-def label(column: str) -> str:
+def label(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
     """The title with its unit, for an axis.
 
     >>> label("capex_usd"), label("days_to_train"), label("mfu")
     ('Capex (USD)', 'Days to train', 'MFU (%)')
     """
-    name, measure = title(column), "%" if is_share(column) else unit(column)
+    name, measure = title(column, qualifiers), "%" if is_share(column) else unit(column)
     said = measure == "NICs" or measure.lower() in name.lower().replace(",", "").split()
     return f"{name} ({measure})" if measure and not said else name
 
 
-def heading(column: str) -> str:
+def heading(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
     """The title over values that `value` writes: with the unit, unless they carry it."""
-    return title(column) if unit(column).startswith("USD") or is_share(column) else label(column)
+    return (title if unit(column).startswith("USD") or is_share(column) else label)(column, qualifiers)
 
 
 def value(column: str, amount: Any, *, with_unit: bool = False) -> str:

@@ -95,6 +95,9 @@ class Workload(ABC, Generic[Plans]):
     targets: ClassVar[dict[str, str]] = {}  # by column, the plan knob that keeps a given plan under it
     in_step: ClassVar[bool] = True  # whether all of its GPUs wait for the slowest
     legend: ClassVar[str] = ""  # under a list of designs
+    spread: ClassVar[tuple[str, ...]] = ()  # columns that get _p10, _p50 and _p90 beside the headlines
+    most: ClassVar[dict[str, float]] = {}  # limits that hold whatever the file says
+    qualifiers: ClassVar[dict[str, str]] = {}  # by column, what its title must add
     unusable: ClassVar[Sequence[tuple[str, Any, str]]] = ()  # a shared knob, a value that it refuses, and why
     proven: ClassVar[dict[str, Any]] = {}  # values of solved knobs whose others widen the model's error
 
@@ -168,6 +171,14 @@ class Workload(ABC, Generic[Plans]):
     def timing(self, solved: Plans, columns: Mapping[str, Array]) -> Timing:
         """What its nominal columns add to its claim."""
         return Timing()
+
+    def lacks(self, column: str) -> str | None:
+        """Why this job leaves a column of its kind empty, if it does."""
+        return None
+
+    def own_reason(self, row: Row) -> tuple[str, str] | None:
+        """For a row that breaks a limit: `violated` and `reason`, where it can say them better."""
+        return None
 
     def with_able_software(self, catalog: Catalog, designs: Plans) -> Plans:
         """For a file that names no software: with other than the default, where that cannot run the work."""

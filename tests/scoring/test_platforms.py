@@ -78,7 +78,7 @@ def test_an_unsold_pairing_scores_as_hypothetical_with_its_reason(accelerator, k
     row = row_of(SMALL, accelerator=accelerator, **knobs)
     assert (row["maturity"], row["feasible"]) == ("hypothetical", True)
     assert words in row["maturity_reason"]
-    assert words in " ".join(design_text(row, "training").split())
+    assert words in " ".join(design_text(row, space_of(SMALL).workload).split())
 
 
 @pytest.mark.parametrize(

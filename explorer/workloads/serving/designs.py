@@ -15,8 +15,8 @@ class ServingDesigns(Designs):
     kv_precision = plan_knob("str", "The format of the KV cache", PROFILE, choices=choices(*FLOATS),
                              trait=True)
     attention_dp = plan_knob("int", "Data-parallel attention ranks in one replica", max=4096)
-    concurrency = plan_knob("int", "Requests in flight on one replica", max=1_000_000,
-                            phrases={1: "concurrency 1"})
+    concurrency = plan_knob("int", "Requests in flight on one replica; with traffic, the most that it runs",
+                            max=1_000_000, phrases={1: "concurrency 1"})
     disaggregated = plan_knob("bool", "Prefill and decode run on separate GPUs",
                               phrases={True: "disaggregated"})
     ttft_target_ms = plan_knob("int", "A TTFT in ms that the solver aims for; unlike a limit, it fails no "
@@ -35,6 +35,8 @@ class ServingDesigns(Designs):
     dp = WORK_COLUMNS["dp"]
     replica_gpus = _replicas("GPUs", "GPUs in each of the `dp` replicas that decode")
     held_prompts = _replicas("", "Prompts that the scheduler gathers, to start them in the same step")
+    prefill_interval = _replicas("steps", "With traffic: prompts start in one step of so many, unless they "
+                                 "queue")
     prefill_gpus = _replicas("GPUs", "GPUs that only do prefill")
     prefill_replicas = _replicas("", "The replicas that they form")
     prefill_tp = _replicas("", "`tp` of such a replica; null unless `disaggregated`")
@@ -46,22 +48,59 @@ class ServingDesigns(Designs):
 
 _ms, _rated = partial(number, "ms"), partial(number, follows_speed=True)
 
+_MORE_GPUS = "take more or faster GPUs, or reuse prefixes"
+TRAFFIC_COLUMNS = group(
+    "Traffic",
+    ttft_p50_ms=_ms("The median time to the first token, over the requests of the busiest hour",
+                    title="Median TTFT", wins="gives its first token sooner", remedy=_MORE_GPUS),
+    ttft_p99_ms=_ms("The time that 99% of them keep within", title="p99 TTFT", remedy=_MORE_GPUS,
+                    wins="gives its slowest first tokens sooner"),
+    tpot_p50_ms=_ms("The median over them of a request's mean time for an output token", title="Median TPOT",
+                    wins="takes less time for a token", remedy=FASTER),
+    tpot_p99_ms=_ms("The time that 99% of them keep within", title="p99 TPOT", remedy=FASTER,
+                    wins="takes less time for its slowest tokens"),
+    load=number("", "Peak demand over capacity; a design at 1 or more is infeasible", title="Peak load",
+                share=True, remedy=FASTER),
+    mean_load=number("", "How full the fleet is, as a mean over the day", share=True),
+    capacity_requests_per_s=_rated("1/s", "The most that the deployment could finish, whatever the latency",
+                                   more_is_better=True, title="Capacity", remedy=FASTER),
+    running_p99_requests=number("requests", "The batch of a replica that decodes, as 99% of the requests "
+                                "find it at most", title="p99 batch"),
+) | group(
+    "Prices",
+    usd_per_million_input_tokens=_rated("USD", "The cost of reading prompts, for tokens that are not cached",
+                                        title="Cost per 1M input tokens"),
+    usd_per_million_cached_tokens=_rated("USD", "For those that are; null where no prefix can be reused",
+                                         title="Cost per 1M cached tokens"),
+    usd_per_million_output_tokens=_rated("USD", "The cost of decoding. At these three prices, the tokens "
+                                         "asked for pay the whole cost", title="Cost of decoding 1M tokens"),
+    cached_share=number("", "Share of the input tokens that are cached", share=True, more_is_better=True),
+    base_gpus=count("GPUs", "The GPUs worth owning, if the rest of the fleet is rented in the hours that need "
+                    "it", title="GPUs worth owning"),
+    hybrid_usd_per_million_tokens=_rated("USD", "`usd_per_million_tokens` with those owned, and the rest "
+                                         "rented", title="Cost per 1M output tokens, peak rented"),
+)
+
 COLUMNS = group(
     "Serving",
-    output_tokens_per_s=_rated("tokens/s", "Delivered by all the replicas", headline=True, title="Output",
-                               more_is_better=True, remedy=FASTER),
-    ttft_ms=_ms("Time to the first token, as a mean at steady load", headline=True, title="Mean TTFT",
-                wins="gives its first token sooner",
+    output_tokens_per_s=_rated("tokens/s", "Delivered by all the replicas; with traffic, a mean over the day",
+                               headline=True, title="Output", more_is_better=True, remedy=FASTER),
+    ttft_ms=_ms("Time to the first token, as a mean at steady load or in the busiest hour", headline=True,
+                title="Mean TTFT", wins="gives its first token sooner",
                 remedy="take faster GPUs or a larger domain, reuse prefixes, or lower a given concurrency"),
-    tpot_ms=_ms("Time for each output token, as a mean at steady load", headline=True, title="Mean TPOT",
+    tpot_ms=_ms("Time for each output token, as such a mean", headline=True, title="Mean TPOT",
                 wins="takes less time for a token", remedy="take faster memory, a lower precision or "
                 "speculative decoding, or lower a given concurrency"),
-    usd_per_million_tokens=_rated("USD", "All costs of ownership for a million output tokens", headline=True,
-                                  title="Cost per 1M tokens", wins="costs less for a million tokens"),
-    rent_usd_per_million_tokens=_rated("USD", "The same on rented GPUs"),
+    user_tokens_per_s=number("tokens/s", "The pace at which each user gets tokens: 1 over `tpot_ms`",
+                             title="Pace for each user", more_is_better=True, wins="streams faster",
+                             remedy="take faster memory, a lower precision or speculative decoding"),
+    usd_per_million_tokens=_rated("USD", "All costs of ownership for a million output tokens: at full load, "
+                                  "or with traffic those that are asked for", headline=True,
+                                  title="Cost per 1M output tokens", wins="costs less for a million tokens"),
+    rent_usd_per_million_tokens=_rated("USD", "The same on rented GPUs", title="Rent per 1M output tokens"),
     requests_per_s=_rated("1/s", "Requests that all the replicas finish", more_is_better=True),
     availability=number("", "Share of the replicas that are up", more_is_better=True),
-) | group(
+) | TRAFFIC_COLUMNS | group(
     "Replicas",
     kv_transfer_ms=_ms("Moving one prompt's KV cache between them"),
     kv_transfer_load=number("", "Busy share of the links that move it"),

@@ -28,6 +28,7 @@ class Deployment(NamedTuple):
     pools: Pools
     concurrency: Array
     held_prompts: Array = 1.0
+    prefill_interval: Array = np.nan  # under traffic only
 
     @property
     def split(self) -> Flags:
@@ -41,6 +42,7 @@ class Deployment(NamedTuple):
             **{f"prefill_{name}": self.split * size for name, size in prefill.items()},
             "concurrency": self.concurrency,
             "held_prompts": self.held_prompts,
+            "prefill_interval": self.prefill_interval,
             "dp": pools.decode_replicas,
             "replica_gpus": pools.decode.gpus,
             "prefill_replicas": pools.prefill_replicas,
@@ -165,7 +167,7 @@ def deployment_of(solved: ServingDesigns) -> Deployment:
         decode_replicas=solved.dp,
         in_domain=solved.kv_transfer != ACROSS_DOMAINS,
     )
-    return Deployment(pools, solved.concurrency, solved.held_prompts)
+    return Deployment(pools, solved.concurrency, solved.held_prompts, solved.prefill_interval)
 
 
 def with_deployment(designs: ServingDesigns, one: Deployment) -> ServingDesigns:

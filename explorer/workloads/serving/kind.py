@@ -15,18 +15,22 @@ from explorer.cluster.machine import looked_up
 from explorer.cluster.records import shape_arrays
 from explorer.model.arrays import Array
 from explorer.model.serving.records import Traffic
+from explorer.model.transformer import Shape
 from explorer.schema.batch import Vector
 from explorer.schema.keys import Key, keys
 from explorer.workloads.base import JOB_GPUS, LONGEST_TOKENS, Parts, Row, Workload
 from explorer.workloads.serving import outcomes
 from explorer.workloads.serving.candidates import may_pad, splits_evenly
 from explorer.workloads.serving.claim import claim_of, timing_of
-from explorer.workloads.serving.designs import COLUMNS, ServingDesigns
+from explorer.workloads.serving.designs import COLUMNS, TRAFFIC_COLUMNS, ServingDesigns
 from explorer.workloads.serving.inputs import Problem, deployment_of, stack_of
 from explorer.workloads.serving.solver import ServingSolver
 from explorer.workloads.serving.words import CAUSES
 
 _MEMORY = {"weights": "Weights", "working": "Working buffers", "kv": "KV cache"}
+TRAFFIC = "workload.traffic"
+_traffic = partial(Key, section=TRAFFIC)
+_figure = partial(_traffic, "float", "", positive=False, not_with="trace")
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,26 @@ class Serving(Workload[ServingDesigns]):
     in_step = False
     objectives, speed = ("usd_per_million_tokens", "capex_usd"), "output_tokens_per_s"
     keys = keys(
-        input_tokens=Key("int", "tokens", "Tokens in a prompt", "required", max=LONGEST_TOKENS, kilo=1024),
-        output_tokens=Key("int", "tokens", "Tokens in an answer", "required", max=LONGEST_TOKENS, kilo=1024),
+        input_tokens=Key("int", "tokens", "Tokens in a prompt; a trace's are stretched to this mean", "required",
+                         max=LONGEST_TOKENS, kilo=1024, unless="trace"),
+        output_tokens=Key("int", "tokens", "Tokens in an answer; likewise", "required", max=LONGEST_TOKENS,
+                          kilo=1024, unless="trace"),
         gpus=JOB_GPUS,
         prefix_fraction=Key("float", "", "Share of the prompt that can be reused", "0", positive=False,
                             max=1),
         prefix_working_set_tokens=Key("float", "tokens", "All the distinct reusable prefixes together, with "
                                       "`prefix_fraction` only", "0", positive=False, max=1e15,
                                       only_with=("prefix_fraction",)),
-        headroom=Key("float", "", "Spare capacity for peaks, as a share of the mean load", "0",
+        headroom=Key("float", "", "Spare capacity, as a share of the mean load; with traffic, of the peak", "0",
                      positive=False, max=10),
+        trace=_traffic("str", "", "A file of requests, relative to the space file", "none", file=True),
+        requests_per_s=_traffic("float", "", "The mean rate; a trace is sped up or slowed to it", "required",
+                                min=1e-6, max=1e7, unless="trace"),
+        burstiness=_figure("The coefficient of variation of the gaps between requests; 1 is Poisson", "1",
+                           max=30),
+        peak_to_mean=_figure("The rate of the busiest hour of a day, over the mean", "1", min=1, max=24),
+        input_cv=_figure("The coefficient of variation of the prompts' lengths", "0", max=5),
+        output_cv=_figure("That of the answers' lengths", "0", max=5),
     )
     shown = ("output_tokens_per_s", "ttft_ms", "tpot_ms")
     plan_headings = (
@@ -61,14 +75,37 @@ class Serving(Workload[ServingDesigns]):
     )
     promise = "serves {output_tokens_per_s}"
     targets = {"ttft_ms": "ttft_target_ms"}  # noqa: RUF012
-    caveat = "Latencies are means at steady load."
-    legend = "Latencies (TTFT, TPOT) are means at steady load; tails are longer."
+    qualifiers = dict.fromkeys(("usd_per_million_tokens", "rent_usd_per_million_tokens"), "at full load")  # noqa: RUF012
+    caveat = "Latencies are means at steady load. Costs are for output tokens, at full load."
+    legend = (
+        "Costs are for output tokens, at full load. Latencies (TTFT, TPOT) are means at steady load; tails are "
+        "longer. [workload.traffic] gives both at your own demand."
+    )
     # fmt: on
 
+    @classmethod
+    def of(cls, model: str, shape: Shape, values: Mapping[str, Any]) -> Any:
+        from explorer.workloads.serving.traffic.kind import TrafficServing
+
+        if any(cls.keys[name].section == TRAFFIC for name in values):
+            return TrafficServing.from_keys(model, shape, values)
+        return Serving(model, shape, **values)
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any], spare: Collection[str] = ()) -> Any:
+        from explorer.workloads.serving.traffic.kind import TrafficServing
+
+        steady = super().from_dict(saved, (*spare, "trace_digest", "given", "demand"))
+        return TrafficServing.from_saved(saved, steady) if "demand" in saved else steady
+
     def values(self) -> dict[str, Any]:
-        return super().values() | (
+        own = (name for name, key in self.keys.items() if key.section != TRAFFIC)
+        return {name: getattr(self, name) for name in own if getattr(self, name)} | (
             {"prefix_fraction": self.prefix_fraction} if self.prefix_working_set_tokens else {}
         )
+
+    def lacks(self, column: str) -> str | None:
+        return "needs [workload.traffic], with requests_per_s or a trace" if column in TRAFFIC_COLUMNS else None
 
     def question(self) -> str:
         return f"Serve {self.model}, with {self.input_tokens:,} tokens in and {self.output_tokens:,} out"

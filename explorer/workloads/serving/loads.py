@@ -22,7 +22,7 @@ FIRST_RUNGS = 12
 FINEST_STEP = 2e-4  # of the concurrency: a request apart, up to 5,000
 OVERFILL = 2  # times what can run: the others wait for their first token, and keep the batch full
 NEAR_TIE = 0.01  # of deployments that miss about equally, the fastest is the nearest
-_SLO = ("ttft_ms", "tpot_ms")
+_SLO = ("ttft_ms", "tpot_ms", "user_tokens_per_s")
 
 Columns = Callable[[], dict[str, Array]]
 
@@ -43,6 +43,8 @@ class Deployments(NamedTuple):
 def cost_of(own: Problem, rate: Array, others: Columns, **latencies_s: Array) -> Vector:
     """Held against the bounds on these columns. Most are latencies, so `others` is seldom called."""
     columns = {f"{name}_ms": 1e3 * time_s for name, time_s in latencies_s.items()}
+    if "tpot" in latencies_s:
+        columns["user_tokens_per_s"] = 1 / latencies_s["tpot"]
     if any(bound.column not in _SLO for bound in own.bounds):
         columns = others() | columns
     missed = miss(own.bounds, columns)
@@ -108,16 +110,18 @@ def _aggregated_cost(own: Problem, one: Deployment, up: Array) -> Vector:
     return whole_cost(own, one, service, replicas * up)
 
 
+def most_replicas(own: Problem, plans: Plan) -> Array:
+    replicas = tightest(own.bounds, "dp", "max", replicas_in(plans, own.domains, own.stack.domain))
+    return np.maximum(np.minimum(replicas, own.most_gpus / plans.gpus) // 1, 1)
+
+
 def aggregated_options(problem: Problem, field: Field, *, only_best: bool) -> Deployments:
     """Each plan with as many replicas as may be; prompts start at once, or one for each group and stage."""
     lanes = np.asarray(field.plans.attention_dp * field.plans.pp)
     several = np.flatnonzero(lanes > 1)
     owner, plans = rows_of(field, np.concatenate([np.arange(len(lanes)), several]))
     own = rows_of(problem, owner)
-    replicas = tightest(own.bounds, "dp", "max", replicas_in(plans, own.domains, own.stack.domain))
-    pools = Pools(
-        plans, 0.0, plans, (np.minimum(replicas, own.most_gpus / plans.gpus) // 1).clip(1), np.True_
-    )
+    pools = Pools(plans, 0.0, plans, most_replicas(own, plans), np.True_)
     one, up = (
         Deployment(pools, 0.0, np.vstack([np.ones_like(lanes), lanes[several]])),
         pool_availability(own.allocation.machine, pools),

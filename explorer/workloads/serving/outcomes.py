@@ -87,6 +87,7 @@ def outcomes(own: Problem, one: Deployment, error: Array = 1.0) -> dict[str, Arr
         "requests_per_s": requests_per_s,
         "ttft_ms": ms * service.ttft_s,
         "tpot_ms": ms * service.tpot_s,
+        "user_tokens_per_s": 1 / (error * service.tpot_s),
         "usd_per_million_tokens": 1e6 * rates.usd_per_busy_s / tokens_per_s,
         "rent_usd_per_million_tokens": 1e6 * rates.rental_usd_per_s / tokens_per_s,
         "availability": up,

@@ -1,7 +1,8 @@
 """Each design's deployment: the one that delivers most within the bounds."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def _ladder(least: float, most: float) -> Vector:
     return np.unique(np.geomspace(least, most, int(np.log(most / least) / np.log(RUNG_RATIO)) + 2).round())
 
 
-def _joined(groups: list[Deployments]) -> Deployments:
+def joined_deployments(groups: list[Deployments]) -> Deployments:
     def stacked(*fields: Vector) -> Vector:
         pairs = zip(fields, groups, strict=True)
         return np.concatenate([np.broadcast_to(field, one.cost.shape) for field, one in pairs])
@@ -38,10 +39,19 @@ def _joined(groups: list[Deployments]) -> Deployments:
     return Deployments(owner, *map_arrays(stacked, *(one[1:] for one in groups)))
 
 
-class ServingSolver(NamedTuple):
+@dataclass(frozen=True)
+class ServingSolver:
     catalog: Catalog
     shape: Any
     problem_of: Callable[[ServingDesigns, Allocation], Problem]
+
+    def _together(self, problem: Problem, field: Field, only_best: bool) -> Deployments:
+        return aggregated_options(problem, field, only_best=only_best)
+
+    def _apart(
+        self, problem: Problem, decoders: Field, prefillers: Field, only_best: bool
+    ) -> Iterator[Deployments]:
+        return split_options(problem, decoders, prefillers, only_best=only_best)
 
     def _deployments(
         self, designs: ServingDesigns, problem: Problem, found: Candidates, only_best: bool
@@ -49,12 +59,12 @@ class ServingSolver(NamedTuple):
         either = designs.is_open(ServingDesigns.disaggregated)
         may_join, may_split = ~designs.disaggregated[:, 0], (either | designs.disaggregated)[:, 0]
         if len((together := Field(*found.usable(may_join))).owner):
-            yield aggregated_options(problem, together, only_best=only_best)
+            yield self._together(problem, together, only_best)
         if len((decoders := Field(*found.usable(may_split))).owner):
             prompts = problem._replace(traffic=problem.traffic._replace(output_tokens=0.0))
             valid = [plans for plans, _ in plans_of(self.catalog, self.shape, designs, prefill=True)]
             if len((prefillers := Field(*candidates(prompts, valid).usable(may_split))).owner):
-                yield from split_options(problem, decoders, prefillers, only_best=only_best)
+                yield from self._apart(problem, decoders, prefillers, only_best)
 
     def _weigh(
         self, designs: ServingDesigns, allocation: Allocation, bounds: Bounds, only_best: bool = False
@@ -65,7 +75,7 @@ class ServingSolver(NamedTuple):
         problem = self.problem_of(designs, allocation)._replace(concurrency=concurrency, bounds=bounds)
         found = candidates(problem, [plans for plans, _ in plans_of(self.catalog, self.shape, designs)])
         groups = list(self._deployments(designs, problem, found, only_best))
-        return problem, found, _joined(groups) if groups else None
+        return problem, found, joined_deployments(groups) if groups else None
 
     def _solve(
         self, designs: ServingDesigns, allocation: Allocation, bounds: Bounds
@@ -120,7 +130,7 @@ class ServingSolver(NamedTuple):
             if more := self._weigh(variant, allocation, bounds, only_best=knob != "concurrency")[2]:
                 groups.append(more._replace(owner=more.owner + sum(map(len, variants))))
                 variants.append(variant)
-        weighed, designs = _joined(groups), ServingDesigns.joined(variants)
+        weighed, designs = joined_deployments(groups), ServingDesigns.joined(variants)
         order = np.lexsort((np.ravel(weighed.deployment.concurrency), weighed.cost[:, 0]))
         owner, ranked, cost = rows_of(weighed, order)
         columns = outcomes(problem, ranked) | ranked.columns if traded else {}

@@ -1,0 +1,159 @@
+"""What the scripts of the serving engines share: a design's replicas, and a script with a role for each pool."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis.subject import Row
+from explorer.cluster.records import shared
+from explorer.errors import InputError
+from explorer.exports.launch import comment
+from explorer.model.serving.memory import drafts, memory
+from explorer.model.serving.records import Plan
+from explorer.scoring.score import Scorer
+from explorer.workloads.serving.candidates import splits_evenly
+from explorer.workloads.serving.inputs import deployment_of
+from explorer.workloads.serving.kind import Serving
+from explorer.workloads.serving.traffic.kind import TrafficServing, interval_of
+
+BOTH, PREFILL, DECODE = "replica", "prefill", "decode"
+MODEL = '"${MODEL:?set MODEL to the checkpoint}"'
+NODE_RANK, HEAD = '"${NODE_RANK:?set NODE_RANK, from 0}"', "${HEAD:?set HEAD to the address of node 0}"
+
+
+class Replica(NamedTuple):
+    """One of a pool, in whole numbers."""
+
+    role: str
+    replicas: int
+    tp: int
+    attention_dp: int
+    pp: int
+    ep: int
+    servers: int
+    most_running: int | None  # None where it only reads prompts
+    interval: int
+    spare_experts: int  # copies that fill the places left over
+    static_share: float  # of the HBM: the weights and the KV cache
+
+    @property
+    def gpus(self) -> int:
+        return self.tp * self.attention_dp * self.pp
+
+
+class Served(NamedTuple):
+    """What a design's figures rest on, beyond its row."""
+
+    work: Serving
+    replicas: list[Replica]
+    chunk_tokens: int
+    longest_tokens: int
+    memory_share: float
+    drafts: int
+
+    @property
+    def split(self) -> bool:
+        return len(self.replicas) > 1
+
+    @property
+    def routing(self) -> str:
+        """A policy that both routers have."""
+        return "cache_aware" if self.work.prefix_fraction else "round_robin"
+
+
+class Engine(NamedTuple):
+    """Commands are made of numbers and fixed words alone. A name that the user gave is only ever a comment."""
+
+    checked_against: str
+    commands: dict[str, list[str]]  # by role, and "router": the lines of one command
+    router_usage: str
+    notes: list[str]
+
+
+def served_by(scorer: Scorer, work: Serving, row: Row, engine: str) -> Served:
+    solved = scorer.stored([row])
+    own = shared(work.problem(scorer.nominal, solved.designs, solved.clusters.under(scorer.nominal)[1]))
+    stack, pools = own.stack, shared(deployment_of(solved.designs)).pools
+    per_server = scorer.space.catalog.entry("accelerator", row["accelerator"])["gpus_per_server"]
+
+    def replica(role: str, count: int, plan: Plan) -> Replica:
+        tp, attention_dp, pp, ep = (int(size) for size in plan)
+        if not splits_evenly(work.shape, tp):
+            raise InputError(
+                f"{engine} cannot split the KV heads and the MLP over tp = {tp}; leave tp to the solver"
+            )
+        gpus, held = tp * attention_dp * pp, memory(stack, plan)
+        servers = next(n for n in range(math.ceil(gpus / per_server), gpus + 1) if gpus % n == 0)
+        most = min(row["concurrency"], int(stack.engine.max_batch) * attention_dp * pp)
+        return Replica(
+            role, count, tp, attention_dp, pp, ep, servers,
+            most_running=None if role == PREFILL else most,
+            interval=interval_of(work, row) if role == BOTH else 1,
+            spare_experts=-int(work.shape.experts) % ep,
+            static_share=math.floor(100 * np.ravel((held.weights + held.kv_room) / stack.hbm_bytes)[0]) / 100,
+        )  # fmt: skip
+
+    replicas = [replica(DECODE if row["disaggregated"] else BOTH, row["dp"], pools.decode)]
+    if row["disaggregated"]:
+        replicas.insert(0, replica(PREFILL, row["prefill_replicas"], pools.prefill))
+    longest = math.ceil(own.traffic.input_tokens + own.traffic.output_tokens)
+    share = float(stack.engine.gpu_memory_utilization)
+    return Served(work, replicas, int(stack.engine.chunk_tokens), longest, share, int(drafts(stack)))
+
+
+def prediction(work: Serving, row: Row) -> str:
+    if isinstance(work, TrafficServing):
+        figures = f"a p99 TTFT of {row['ttft_p99_ms']:,.0f} ms and a p99 TPOT of {row['tpot_p99_ms']:.3g} ms"
+    else:
+        figures = f"{row['output_tokens_per_s']:,.0f} output tokens a second at {row['tpot_ms']:.3g} ms each"
+    return f"Design {row['design_id']}, predicted to give {figures}."
+
+
+def _usage(served: Served, engine: Engine) -> Iterator[str]:
+    yield f"The flags are those of {engine.checked_against}. Further arguments, such as --port, are passed on."
+    for one in served.replicas:
+        gpus = f"{one.gpus} GPU{'s' * (one.gpus > 1)}"
+        where = f"on {gpus} of its own (CUDA_VISIBLE_DEVICES)"
+        if one.servers > 1:
+            where = f"on {gpus}: run it on each of {one.servers} servers, with NODE_RANK and HEAD set"
+        yield f"`sh FILE {one.role}` starts one of {one.replicas:,} replica{'s' * (one.replicas > 1)}, {where}."
+    yield f"`sh FILE router {engine.router_usage}` stands before them."
+
+
+def _notes(served: Served, row: Row) -> Iterator[str]:
+    work, precision = served.work, row["precision"]
+    yield f"Set MODEL to a checkpoint of {work.model}" + (
+        "." if precision in ("bf16", "fp16") else ", in FP8 or to be quantized on loading." if precision == "fp8"
+        else f" that is quantized to {precision.upper()}; the engine reads the format from it."
+    )  # fmt: skip
+    yield f"The context is cut to the longest request that was planned for, {served.longest_tokens:,} tokens."
+    if row["kv_transfer"] == "scale-up":
+        yield "Every scale-up domain holds both pools: pair replicas within one."
+    if served.drafts and not work.shape.mtp_layers:
+        yield "The model has no draft head of its own: set DRAFT to an EAGLE-3 head for it."
+    if row["prefix_fetch_ms"]:
+        yield "Not expressed: the tiers beyond HBM that hold prefixes. The hit rate needs them set up."
+    if not row["software"].startswith("vllm"):
+        yield f'The figures are those of {row["software"]}. For this engine\'s, set plan.software = "vllm-2026".'
+    if row["vendor"] != "nvidia":
+        yield f"On {row['accelerator']}, use the vendor's build, whose flags may differ."
+
+
+def script(served: Served, row: Row, heading: Sequence[str], engine: Engine) -> str:
+    """For `sh`. With one pool, the role may be left out."""
+    roles = "|".join(engine.commands)
+    lines = [
+        f"role={'' if served.split else BOTH}",
+        f'case "$1" in {roles}) role=$1; shift ;; esac',
+        'case "$role" in',
+    ]
+    for role, command in engine.commands.items():
+        lines += [f"{role})", "  " + " \\\n    ".join([*command, '"$@"']), "  ;;"]
+    lines += ["*)", f'  echo "usage: sh $0 {roles} [ARGUMENTS]" >&2', "  exit 2", "  ;;", "esac"]
+    return (
+        comment([*heading, *_usage(served, engine), *_notes(served, row), *engine.notes])
+        + "\n".join(lines)
+        + "\n"
+    )

@@ -1,0 +1,1 @@
+"""Serving with `[workload.traffic]`: a demand to meet, in place of a load to find."""
