@@ -41,8 +41,12 @@ def values(key: Key) -> str:
     return f"{least} {most} {key.unit}".strip()
 
 
+def _default(key: Key) -> str:
+    return f"{key.default}, unless `{key.unless}` is given" if key.unless else key.default
+
+
 def key_table(keys: Iterable[Key]) -> str:
-    rows = [(f"`{key.name}`", values(key), key.default, key.meaning) for key in keys]
+    rows = [(f"`{key.name}`", values(key), _default(key), key.meaning) for key in keys]
     return table(("Key", "Values", "Default", "Meaning"), rows)
 
 
@@ -59,6 +63,7 @@ def assumptions_table() -> str:
 
 def space_file_parts() -> dict[str, str]:
     parts = {
+        "traffic": key_table(key for key in WORKLOAD_KEYS.values() if key.section == "workload.traffic"),
         "data": key_table(key for key in WORKLOAD_KEYS.values() if key.section == "workload.data"),
         "cluster": key_table(knob for knob in KNOBS.values() if knob.section == "cluster"),
         "advice": key_table(ADVICE_KEYS.values()),

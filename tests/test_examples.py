@@ -181,3 +181,28 @@ def test_every_example_recommends_what_can_be_signed(sweep, name):
     assert row["maturity"] == "shipping" and row["p_within_limits"] >= 0.8
     assert not {"retransmission", "routing"} & {*row["departures"].split(",")}
     assert len(said["answers"]) >= len(run.space.advice.decide)
+
+
+def test_agentic_traffic(sweep):
+    _, rows = sweep(
+        "agentic-traffic",
+        'cluster.accelerator="b200"',
+        "cluster.gpus=[8, 96, 192]",
+        'objectives.minimize="usd_per_million_tokens"',
+    )
+    small, enough, large = rows.sort("gpus").unique("gpus", keep="first", maintain_order=True).to_dicts()[:3]
+    assert small["violated"] == "load" and enough["feasible"]
+    assert (
+        large["usd_per_million_tokens"] > enough["usd_per_million_tokens"]
+    )  # idle GPUs make no tokens cheaper
+    prices = [enough[f"usd_per_million_{kind}_tokens"] for kind in ("cached", "input", "output")]
+    assert prices == sorted(prices)
+
+
+def test_cost_or_pace(sweep):
+    run, rows = sweep("cost-or-pace", 'cluster.accelerator=["h200-sxm", "b200"]', "cluster.gpus=16")
+    for accelerator in ("h200-sxm", "b200"):
+        curve = rows.filter(feasible=True, accelerator=accelerator).sort("user_tokens_per_s")
+        assert curve.height > 5 and curve["user_tokens_per_s"][-1] > 3 * curve["user_tokens_per_s"][0]
+        assert curve["usd_per_million_tokens"][-1] > 10 * curve["usd_per_million_tokens"][0]
+    assert "joins the best of one accelerator" in str(explorer.plot(run).spec)

@@ -16,7 +16,8 @@ from explorer.runs.run import Run
 from explorer.scoring.limits import bounds_of
 from explorer.scoring.score import Scorer
 from explorer.space.workload import changed_workload
-from explorer.workloads.serving.inputs import deployment_of
+from explorer.workloads.serving.designs import ServingDesigns
+from explorer.workloads.serving.inputs import Deployment, Problem, deployment_of
 from explorer.workloads.serving.kind import Serving
 from explorer.workloads.serving.traffic import replay as engine
 from explorer.workloads.serving.traffic.figures import Pattern, drawn_requests
@@ -136,7 +137,7 @@ def _in_flight(found: engine.Replayed, edges_s: Values) -> Values:
         return total
 
     means: Values = np.diff(area(found.arrival_s) - area(found.done_s)) / np.diff(edges_s)
-    return means
+    return means.clip(0)
 
 
 def _timeline(found: engine.Replayed, duration_s: float) -> list[Moment]:
@@ -164,13 +165,22 @@ def _checks(limits: Mapping[str, Any], figures: Mapping[str, Any]) -> list[Check
 
 def _notes(workload: TrafficServing, found: engine.Replayed, speed: float, load: float) -> list[str]:
     notes = {
-        f"The rate is raised {speed - 1:.0%}, for the headroom and the replicas that are down.": speed
-        > 1.01,
+        f"The rate is raised {speed - 1:.0%}, for the headroom and the replicas that are down.": speed > 1.02,
         "The design is overloaded, so its queue grows for as long as the stream lasts.": load >= 1,
-        f"{found.too_long:,} requests are too long for the KV cache: an engine would refuse them.": found.too_long,
+        f"{found.too_long:,} requests are too long for the KV cache, and would be refused.": found.too_long,
         "The requests are drawn from the figures of the busiest hour.": "trace" not in workload.given,
     }
     return [note for note, holds in notes.items() if holds]
+
+
+def deployed(scorer: Scorer, workload: Serving, row: Row) -> tuple[Problem, Deployment]:
+    """A row's machine and its deployment, at nominal figures."""
+    solved = scorer.stored([row])
+    designs = ServingDesigns(solved.designs.cells).filled(
+        prefill_interval=interval_of(scorer.space.workload, row)
+    )
+    own = workload.problem(scorer.nominal, designs, solved.clusters.under(scorer.nominal)[1])
+    return shared((own, deployment_of(designs)))
 
 
 def replay_row(
@@ -178,9 +188,7 @@ def replay_row(
 ) -> Replay:
     """The row's deployment stays as it is, whatever the traffic."""
     space, demand = scorer.space, workload.demand
-    solved = scorer.stored([{**row, "prefill_interval": interval_of(space.workload, row)}])
-    own = shared(workload.problem(scorer.nominal, solved.designs, solved.clusters.under(scorer.nominal)[1]))
-    one = shared(deployment_of(solved.designs))
+    own, one = deployed(scorer, workload, row)
     fleet = fleet_of(own, demand, one)
     closed = {name: float(np.ravel(value)[0]) for name, value in service_columns(fleet, LATENCIES).items()}
     in_flight = np.ravel(fleet.back.running("mean") * one.pools.decode_replicas)[0]
@@ -195,7 +203,7 @@ def replay_row(
     found = engine.replay(own, demand, one, fleet, requests, total // 2 * traced, seed)
     latencies = _latencies(found, found.own.start + np.arange(total)[hour])
     pace = {"user_tokens_per_s": latencies["tpot_ms"] and 1e3 / latencies["tpot_ms"], "load": closed["load"]}
-    return Replay(
+    return Replay(  # type: ignore[no-any-return]
         **named(space, row),
         traffic=workload.question(),
         requests=total,

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from explorer import findings
 from explorer.analysis.answer import answer_of
 from explorer.analysis.shortlist import RECOMMENDED, Row
@@ -13,13 +15,15 @@ from explorer.charts.axes import CONFIG, INK, LIMIT, OTHER, SOFT_INK, Axis, Spec
 from explorer.charts.points import MOST_LABELS, Points, ends, points_of
 from explorer.runs.run import Run
 from explorer.schema.columns import split_quantile
-from explorer.scoring.limits import bounds_of
+from explorer.scoring.limits import bounds_of, goals_of
+from explorer.scoring.pareto import non_dominated
 from explorer.space.space import Space
 from explorer.verdict import sentence
 from explorer.words import format as fmt
 
 SHAPES = {"shipping": "circle", "announced": "triangle-up", "hypothetical": "diamond"}
 
+_LONGEST_BAR = 3
 _LETTER_PX = 6.6
 _LINE_PX = 18
 _KEY_LETTERS = 150
@@ -81,7 +85,15 @@ def _axis(run: Run, points: Points, column: str) -> Axis:
     """Over the fronts and the listed designs' ranges, and what is near them of the cloud and the limits."""
     field = f"v{points.columns.index(column)}"
     needed = [point[field] for point in points.drawn if point["role"] != "other"]
-    needed += [end for row in points.listed for end in (row[column], *ends(row, column)) if end is not None]
+    for row in points.listed:  # a bar that is far longer than its value runs out of the frame
+        reach = (
+            sorted((row[column] / _LONGEST_BAR, row[column] * _LONGEST_BAR))
+            if row[column]
+            else (-math.inf, math.inf)
+        )
+        needed += [
+            min(max(end, reach[0]), reach[1]) for end in (row[column], *ends(row, column)) if end is not None
+        ]
     cloud = [point[field] for point in points.drawn]
     limits = [bound.value for bound in bounds_of(run.space.limits) if bound.column == column]
     if run.front.is_empty():
@@ -106,6 +118,8 @@ def _reading(run: Run, points: Points, frames: Sequence[Frame]) -> Iterator[str]
         yield "A front design that looks beaten here wins on another objective."
     if any(_is_dominated(run, row) and "p_on_front" in row for row in points.listed) and has_lines:
         yield "A short-listed design just behind the front is a plainer version of one on it."
+    if any(_has_curves(run.space, points, frame) for frame in frames):
+        yield "A coloured line joins the best of one accelerator."
     if points.listed:
         yield "Bars span P10 to P90."
     if len(others) > sum(_is_dominated(run, row) or not row["feasible"] for row in points.listed):
@@ -143,6 +157,7 @@ def _panel(space: Space, points: Points, frame: Frame, place: int) -> Spec:
         cloud | {"params": [{"name": f"zoom{place}", "select": zoom, "bind": "scales"}]},
         *_limit_lines(space, frame),
         *(_front_lines(space, points, frame, xy) if _is_trade_off(space, frame) else ()),
+        *(_curves(space, points, frame, xy) if _has_curves(space, points, frame) else ()),
         *_bars(points, at_x, at_y, xy, hover),
         today,
         front | {"params": [{"name": hover, "select": pointed_at}]},
@@ -208,6 +223,24 @@ def _front_lines(space: Space, points: Points, frame: Frame, xy: Spec) -> Iterat
         lines["datum.role != 'other' && datum.maturity == 'shipping'"] = mark | {"strokeDash": [4, 3]}
     for kept, look in lines.items():
         yield {"data": {"name": "designs"}, "transform": [{"filter": kept}], "mark": look, "encoding": xy}
+
+
+def _has_curves(space: Space, points: Points, frame: Frame) -> bool:
+    """Where one machine trades the two objectives by its plan, each accelerator has a curve of its own."""
+    by_part = points.color["legend"]["title"] == fmt.label("accelerator") and "accelerator" in space.axes
+    return by_part and _is_trade_off(space, frame) and bool(goals_of(space).traded) and points.feasible
+
+
+def _curves(space: Space, points: Points, frame: Frame, xy: Spec) -> Iterator[Spec]:
+    fields = [xy[channel]["field"] for channel in "xy"]
+    signs = [-1 if space.objectives[axis.column] == "maximize" else 1 for axis in frame[:2]]
+    best = []
+    for color in dict.fromkeys(point["color"] for point in points.drawn):
+        own = [point for point in points.drawn if point["color"] == color]
+        kept = non_dominated(np.array([[point[field] for field in fields] for point in own]) * signs)
+        best += [{name: own[at][name] for name in (*fields, "color")} for at in np.flatnonzero(kept)]
+    mark = {"type": "line", "strokeWidth": 2, "opacity": 0.8, "clip": True, "aria": False}
+    yield {"data": {"values": best}, "mark": mark, "encoding": xy | {"color": points.color}}
 
 
 def _limit_lines(space: Space, frame: Frame) -> Iterator[Spec]:

@@ -38,6 +38,7 @@ class Points(NamedTuple):
     listed: list[Row]  # the designs that get a number
     others: int  # how many designs the "other" points stand for
     color: Spec
+    feasible: bool  # false where the points are the designs that break a limit
 
 
 def numbered(found: Answer) -> list[Row]:
@@ -104,7 +105,9 @@ def points_of(run: Run, x: str | None, y: str | None, color: str | None) -> Poin
         _point(row, space, columns, roles.get(row["design_id"])) | {"color": shade}
         for row, shade in zip(rows.to_dicts(), colors, strict=True)
     ]
-    return Points(pairs, columns, _within_size(drawn, listed), listed, len(ids), encoding)
+    return Points(
+        pairs, columns, _within_size(drawn, listed), listed, len(ids), encoding, not run.front.is_empty()
+    )
 
 
 def _usual_color(space: Space) -> str:

@@ -49,7 +49,10 @@ def _panel(
     scale = {"type": "log", "nice": False, "padding": 6} if log else {"zero": True}
     x = {"field": "x", "type": "quantitative", "title": f"Time ({unit})" if last else None}
     x |= {"scale": {"domain": [0, result["duration_s"] / unit_s], "nice": False}, "axis": {"tickCount": 10}}  # type: ignore[dict-item]
-    axis = {"tickCount": 3 if log else 4, "format": ",.4~r", "minExtent": 48}
+    axis: Spec = {"format": ",.4~r", "minExtent": 48}
+    axis |= (
+        {"values": [step * 10**power for power in range(9) for step in (1, 3)]} if log else {"tickCount": 4}
+    )
     encoding: Spec = {
         "x": x,
         "y": {"field": "y", "type": "quantitative", "title": title, "scale": scale, "axis": axis},
@@ -61,7 +64,15 @@ def _panel(
             "scale": colours,
             "legend": {"title": None, "orient": "bottom"},
         }
-    line = {"data": {"values": points}, "mark": {"type": "line", "color": SOFT_INK, "strokeWidth": 1.6}}
+    line = {
+        "data": {"values": points},
+        "mark": {
+            "type": "line",
+            "color": SOFT_INK,
+            "strokeWidth": 1.6,
+            "point": {"size": 7, "color": SOFT_INK},
+        },
+    }
     return {
         "width": _WIDTH,
         "height": _HEIGHT,

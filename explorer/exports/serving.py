@@ -1,4 +1,4 @@
-"""What the scripts of the serving engines share: a design's replicas, and a script with a role for each pool."""
+"""What the scripts of the serving engines share: a design's replicas, and a role for each pool."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.analysis.replay import deployed
 from explorer.analysis.subject import Row
-from explorer.cluster.records import shared
 from explorer.errors import InputError
 from explorer.exports.launch import comment
 from explorer.model.serving.memory import drafts, memory
 from explorer.model.serving.records import Plan
 from explorer.scoring.score import Scorer
 from explorer.workloads.serving.candidates import splits_evenly
-from explorer.workloads.serving.inputs import deployment_of
 from explorer.workloads.serving.kind import Serving
 from explorer.workloads.serving.traffic.kind import TrafficServing, interval_of
 
 BOTH, PREFILL, DECODE = "replica", "prefill", "decode"
+_PAGE_TOKENS = 64
 MODEL = '"${MODEL:?set MODEL to the checkpoint}"'
 NODE_RANK, HEAD = '"${NODE_RANK:?set NODE_RANK, from 0}"', "${HEAD:?set HEAD to the address of node 0}"
 
@@ -64,7 +64,7 @@ class Served(NamedTuple):
 
 
 class Engine(NamedTuple):
-    """Commands are made of numbers and fixed words alone. A name that the user gave is only ever a comment."""
+    """Commands hold numbers and fixed words alone. A name that the user gave is only ever a comment."""
 
     checked_against: str
     commands: dict[str, list[str]]  # by role, and "router": the lines of one command
@@ -73,9 +73,8 @@ class Engine(NamedTuple):
 
 
 def served_by(scorer: Scorer, work: Serving, row: Row, engine: str) -> Served:
-    solved = scorer.stored([row])
-    own = shared(work.problem(scorer.nominal, solved.designs, solved.clusters.under(scorer.nominal)[1]))
-    stack, pools = own.stack, shared(deployment_of(solved.designs)).pools
+    own, deployment = deployed(scorer, work, row)
+    stack, pools = own.stack, deployment.pools
     per_server = scorer.space.catalog.entry("accelerator", row["accelerator"])["gpus_per_server"]
 
     def replica(role: str, count: int, plan: Plan) -> Replica:
@@ -98,37 +97,36 @@ def served_by(scorer: Scorer, work: Serving, row: Row, engine: str) -> Served:
     replicas = [replica(DECODE if row["disaggregated"] else BOTH, row["dp"], pools.decode)]
     if row["disaggregated"]:
         replicas.insert(0, replica(PREFILL, row["prefill_replicas"], pools.prefill))
-    longest = math.ceil(own.traffic.input_tokens + own.traffic.output_tokens)
+    longest = int((own.traffic.input_tokens + own.traffic.output_tokens) // _PAGE_TOKENS + 1) * _PAGE_TOKENS
     share = float(stack.engine.gpu_memory_utilization)
     return Served(work, replicas, int(stack.engine.chunk_tokens), longest, share, int(drafts(stack)))
 
 
 def prediction(work: Serving, row: Row) -> str:
     if isinstance(work, TrafficServing):
-        figures = f"a p99 TTFT of {row['ttft_p99_ms']:,.0f} ms and a p99 TPOT of {row['tpot_p99_ms']:.3g} ms"
+        figures = f"a TTFT p99 of {row['ttft_p99_ms']:,.0f} ms and a TPOT p99 of {row['tpot_p99_ms']:.3g} ms"
     else:
         figures = f"{row['output_tokens_per_s']:,.0f} output tokens a second at {row['tpot_ms']:.3g} ms each"
     return f"Design {row['design_id']}, predicted to give {figures}."
 
 
 def _usage(served: Served, engine: Engine) -> Iterator[str]:
-    yield f"The flags are those of {engine.checked_against}. Further arguments, such as --port, are passed on."
+    yield f"The flags are those of {engine.checked_against}. Further ones, such as --port, are passed on."
     for one in served.replicas:
         gpus = f"{one.gpus} GPU{'s' * (one.gpus > 1)}"
         where = f"on {gpus} of its own (CUDA_VISIBLE_DEVICES)"
         if one.servers > 1:
             where = f"on {gpus}: run it on each of {one.servers} servers, with NODE_RANK and HEAD set"
-        yield f"`sh FILE {one.role}` starts one of {one.replicas:,} replica{'s' * (one.replicas > 1)}, {where}."
+        yield f"`sh FILE {one.role}` starts a replica {where}. The design has {one.replicas:,}."
     yield f"`sh FILE router {engine.router_usage}` stands before them."
 
 
 def _notes(served: Served, row: Row) -> Iterator[str]:
     work, precision = served.work, row["precision"]
-    yield f"Set MODEL to a checkpoint of {work.model}" + (
-        "." if precision in ("bf16", "fp16") else ", in FP8 or to be quantized on loading." if precision == "fp8"
-        else f" that is quantized to {precision.upper()}; the engine reads the format from it."
-    )  # fmt: skip
-    yield f"The context is cut to the longest request that was planned for, {served.longest_tokens:,} tokens."
+    form = f" that is quantized to {precision.upper()}; the engine reads the format from it"
+    form = {"bf16": "", "fp16": "", "fp8": ", in FP8 or to be quantized on loading"}.get(precision, form)
+    yield f"Set MODEL to a checkpoint of {work.model}{form}."
+    yield f"The longest request planned for takes a context of {served.longest_tokens:,} tokens."
     if row["kv_transfer"] == "scale-up":
         yield "Every scale-up domain holds both pools: pair replicas within one."
     if served.drafts and not work.shape.mtp_layers:
@@ -136,7 +134,7 @@ def _notes(served: Served, row: Row) -> Iterator[str]:
     if row["prefix_fetch_ms"]:
         yield "Not expressed: the tiers beyond HBM that hold prefixes. The hit rate needs them set up."
     if not row["software"].startswith("vllm"):
-        yield f'The figures are those of {row["software"]}. For this engine\'s, set plan.software = "vllm-2026".'
+        yield f"The figures are those of {row['software']}; for this engine's, take software vllm-2026."
     if row["vendor"] != "nvidia":
         yield f"On {row['accelerator']}, use the vendor's build, whose flags may differ."
 

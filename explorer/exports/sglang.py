@@ -71,7 +71,7 @@ def sglang_engine(served: Served, row: Row) -> Engine:
     router = f"exec python3 -m sglang_router.launch_router --policy {served.routing}"
     commands["router"] = [router + " --pd-disaggregation" * served.split]
     notes = {
-        "Prefill replicas on one server each need a --disaggregation-bootstrap-port of their own.": served.split,
+        "Prefill replicas on one server each need their own --disaggregation-bootstrap-port.": served.split,
         "Before SGLang 1.0, --attn-dp-size N is --dp-size N --enable-dp-attention.": any(
             one.attention_dp > 1 for one in served.replicas
         ),

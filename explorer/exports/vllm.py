@@ -19,8 +19,8 @@ def _json(**values: object) -> str:
 def _parallel(one: Replica) -> Iterator[str]:
     if one.ep not in (1, one.tp * one.attention_dp):
         raise InputError(
-            f"vLLM spreads experts over all {one.tp * one.attention_dp} GPUs of a stage or over none, and this "
-            f"plan has ep = {one.ep}; give one of the two, or export --to sglang"
+            f"vLLM spreads experts over all {one.tp * one.attention_dp} GPUs of a stage or over none, and "
+            f"this plan has ep = {one.ep}; give one of the two, or export --to sglang"
         )
     yield f"--tensor-parallel-size {one.tp}"
     if one.pp > 1:
@@ -47,7 +47,8 @@ def _command(served: Served, one: Replica, row: Row) -> Iterator[str]:
         yield f"--dtype {_DTYPES[row['precision']]}"
     elif row["precision"] == "fp8":
         yield "--quantization fp8"
-    yield f"--kv-cache-dtype {'auto' if row['kv_precision'] == row['precision'] in _DTYPES else _KV_DTYPES[row['kv_precision']]}"
+    as_weights = row["kv_precision"] == row["precision"] and row["precision"] in _DTYPES
+    yield f"--kv-cache-dtype {'auto' if as_weights else _KV_DTYPES[row['kv_precision']]}"
     yield f"--gpu-memory-utilization {served.memory_share:g}"
     yield f"--max-model-len {served.longest_tokens}"
     # Both are for each data-parallel rank, and the tokens of a step include those that decode.
@@ -76,7 +77,7 @@ def vllm_engine(served: Served, row: Row) -> Engine:
     ]
     notes = {
         "Replicas on one server each need a VLLM_NIXL_SIDE_CHANNEL_PORT of their own.": served.split,
-        "vLLM also holds back the later chunks of a long prompt, which the figures take to go on at once.": any(
+        "vLLM also holds back the later chunks of a long prompt; the figures assume that it does not.": any(
             one.interval > 1 and served.longest_tokens > served.chunk_tokens for one in served.replicas
         ),
         "The figures assume an all-to-all made for the fabric: choose it with --all2all-backend.": any(

@@ -42,7 +42,12 @@ _HASHES = "hashids blockhashids blockhashes blockids"
 _UNITS_S = {"s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 1e-3, "millis": 1e-3}
 _UNITS_S |= {"milliseconds": 1e-3, "us": 1e-6, "microseconds": 1e-6, "ns": 1e-9, "min": 60.0, "utc": 0.0}
 _EPOCHS_S = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3), (1e9, 1.0))  # times since 1970 show their unit
-_DATES = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y/%m/%d %H:%M:%S%.f", "%d.%m.%Y %H:%M:%S%.f")
+_DATES: tuple[str, ...] = (
+    "%Y-%m-%d %H:%M:%S%.f",
+    "%Y-%m-%d %H:%M:%S%.f%#z",
+    "%Y/%m/%d %H:%M:%S%.f",
+    "%d.%m.%Y %H:%M:%S%.f",
+)
 _DATES += ("%m/%d/%Y %H:%M:%S%.f", "%d/%m/%Y %H:%M:%S%.f", "%m/%d/%Y %I:%M:%S%.f %p")
 
 
@@ -64,10 +69,9 @@ def _delimited(data: bytes) -> pl.DataFrame:
 def _frame(path: Path) -> pl.DataFrame:
     data = read_bytes(path, MAX_TRACE_BYTES)
     try:
-        if (
-            data.startswith(b"\x1f\x8b")
-            and (data := gzip.open(io.BytesIO(data)).read(MAX_TRACE_BYTES + 1))[MAX_TRACE_BYTES:]
-        ):  # noqa: SIM115
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TRACE_BYTES + 1)
+        if len(data) > MAX_TRACE_BYTES:
             raise InputError(f"{path}: unpacks to more than {MAX_TRACE_BYTES:,} bytes; cut it to a busy day")
         if data.startswith(b"PAR1"):
             return pl.read_parquet(io.BytesIO(data))
@@ -128,7 +132,7 @@ def _dates_s(cells: pl.Series) -> NDArray[Any]:
         return parsed(text, min(_DATES, key=fault))
     if cells.dtype != pl.Datetime:
         return np.full(len(cells), np.nan)
-    return cells.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+    return (cells.dt.epoch("us").cast(pl.Float64) / 1e6).to_numpy()
 
 
 def _times_s(frame: pl.DataFrame, heading: str, unit: str) -> NDArray[Any]:
@@ -139,7 +143,7 @@ def _times_s(frame: pl.DataFrame, heading: str, unit: str) -> NDArray[Any]:
     # Mooncake's layout, which other tools also write, counts whole milliseconds.
     mooncake = {"timestamp", "input_length"} <= {*frame.columns} and not np.any(times[np.isfinite(times)] % 1)
     shown = next((unit_s for least, unit_s in _EPOCHS_S if typical >= least), 1e-3 if mooncake else 1.0)
-    return times * (_UNITS_S.get(unit) or shown)
+    return np.asarray(times * (_UNITS_S.get(unit) or shown))
 
 
 def _blocks(cells: pl.Series, prompts: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], int]:
@@ -168,7 +172,7 @@ def _required(path: Path, frame: pl.DataFrame) -> dict[str, tuple[str, str]]:
 
 
 def read_requests(path: Path) -> Requests:
-    """In order of arrival, from time 0. Rows without a time, a prompt or an answer are left out, with a warning."""
+    """In order of arrival, from time 0. A warning counts the rows that lack a time, a prompt or an answer."""
     frame = _frame(path)
     columns = _required(path, frame)
     if len(frame) < 2:
@@ -184,8 +188,8 @@ def read_requests(path: Path) -> Requests:
                 else "a count of tokens above 0"
             )
             raise InputError(
-                f"{path}: has no usable {name}: {(~good).sum():,} of the {len(good):,} cells under {heading!r} "
-                f"are not {what}, such as {str(frame[heading][int(good.argmin())] or '')[:40]!r}"
+                f"{path}: has no usable {name}: {(~good).sum():,} of the {len(good):,} cells under "
+                f"{heading!r} are not {what}, such as {str(frame[heading][int(good.argmin())] or '')[:40]!r}"
             )
     kept = np.flatnonzero(np.all(usable, axis=0))
     if len(kept) < len(frame):
@@ -203,8 +207,8 @@ def read_requests(path: Path) -> Requests:
         )
     if arrival_s[-1] - arrival_s[0] > LONGEST_SPAN_S:
         raise InputError(
-            f"{path}: the times under {heading!r} span {(arrival_s[-1] - arrival_s[0]) / 86400:,.0f} days; mend "
-            "the stray one, or name their unit in the heading, as in timestamp_ms"
+            f"{path}: the times in {heading!r} span {(arrival_s[-1] - arrival_s[0]) / 86400:,.0f} days; "
+            "mend the stray one, or name their unit in the heading, as in timestamp_ms"
         )
     requests = Requests(arrival_s - arrival_s[0], prompts.round(), outputs.round())
     if hashes := _find(frame, _HASHES):

@@ -164,7 +164,8 @@ class Scorer:
                 solved.designs.cells[knob] != proven.cells[knob] for knob in self.space.workload.proven
             ]
             solved = self._better(solved, np.any(differs, axis=0), proven, self.goals.bounds, draws, seed)
-        if bounds:  # chasing a limit that no plan meets may only break others
+        # Chasing a limit that no plan meets may only break others; not so where the demand sets the speed.
+        if bounds and not self.space.workload.most:
             columns = self.trace(solved, self.nominal, ()).columns
             solved = self._better(
                 solved, per_design(miss(bounds, columns), len(designs)) > 0, designs, (), draws, seed

@@ -47,12 +47,11 @@ ADVICE_KEYS = keys(
 
 def _percentile_hint(column: str) -> str | None:
     """A percentile of a latency is never answered with its mean."""
-    if not (time := re.search(r"ttft|tpot|itl|tbt", column)) or not (
-        found := re.search(r"p_?(\d+)|median|99", column)
-    ):
+    time, level = re.search("ttft|tpot|itl|tbt", column), re.search(r"\d+|median", column)
+    if not (time and level):
         return None
-    name = f"{'ttft' if time[0] == 'ttft' else 'tpot'}_p{50 if found[0] == 'median' or found[1] == '50' else 99}_ms"
-    return f"did you mean {name!r}? A percentile over requests stands before the unit, and needs [workload.traffic]"
+    name = f"{'ttft' if time[0] == 'ttft' else 'tpot'}_p{50 if level[0] in ('50', 'median') else 99}_ms"
+    return f"did you mean {name!r}? It is a percentile over the requests of [workload.traffic]"
 
 
 def check_filled(column: str, workload: Workload[Any]) -> None:

@@ -71,7 +71,8 @@ def changed_workload(
         path = [key_name(part) for part in split_key(one.partition("=")[0])]
         if path[:1] != ["workload"] or path[-1] in (*SHARED_KEYS, "gpus"):
             raise InputError(
-                f"--set {one[:200]!r}: the design and its model stay as they are; set keys of the requests, such as workload.traffic.requests_per_s"
+                f"--set {one[:200]!r}: the design and its model stay as they are; set keys of the "
+                "requests, such as workload.traffic.requests_per_s"
             )
     keys: dict[str, Any] = {"model": workload.model}
     for name, value in values.items():

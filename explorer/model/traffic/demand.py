@@ -41,6 +41,7 @@ class Lengths:
     moments: Table  # the first four
     above: Table  # the length that each of SHARES of the requests exceed
     left: Table  # the length past which each of SHARES of all the tokens lie
+    left_squared: Table  # and of all the pairs of tokens
 
     @property
     def mean(self) -> float:
@@ -54,8 +55,9 @@ class Lengths:
     def exceeded_by(self, share: Array) -> Array:
         return np.interp(np.log(np.maximum(share, TINY)), np.log(SHARES), self.above, right=0.0)
 
-    def outlasted_by(self, share: Array) -> Array:
-        return np.interp(np.log(np.maximum(share, TINY)), np.log(SHARES), self.left)
+    def outlasted_by(self, share: Array, *, squared: bool = False) -> Array:
+        lengths = self.left_squared if squared else self.left
+        return np.interp(np.log(np.maximum(share, TINY)), np.log(SHARES), lengths)
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,17 @@ class Arrivals:
     crowds: dict[str, Table]  # other arrivals in each of WINDOWS beside one
 
     def backlog(self, level: str, load: Array) -> Array:
-        at = np.clip(load, LOADS[0], LOADS[-1])
+        at: Array = np.clip(load, LOADS[0], LOADS[-1])
         return np.expm1(
             np.interp(np.log(at / (1 - at)), np.log(LOADS / (1 - LOADS)), np.log1p(self.backlogs[level]))
         )
 
     def crowd(self, level: str, window: Array) -> Array:
         """Past the last window, the rate is the mean."""
-        counts = np.interp(np.log(np.maximum(window, TINY)), np.log(WINDOWS), np.log1p(self.crowds[level]))
-        return np.expm1(counts) * np.maximum(window / WINDOWS[-1], 1)
+        counts: Array = np.interp(
+            np.log(np.maximum(window, TINY)), np.log(WINDOWS), np.log1p(self.crowds[level])
+        )
+        return np.asarray(np.expm1(counts) * np.maximum(window / WINDOWS[-1], 1))
 
 
 @dataclass(frozen=True)

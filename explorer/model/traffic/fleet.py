@@ -1,5 +1,8 @@
 """A deployment under a stream: one pool for both phases, or one for each. Uncited forms are our own."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,20 +23,23 @@ from explorer.model.traffic.queues import Spread, Stream, total_s
 class Link(NamedTuple):
     """Paths that each move one prompt's KV cache at a time."""
 
-    count: Array
+    paths: Array
     mean_s: Array = 0.0
 
     def load(self, per_s: Array) -> Array:
-        return per_s * self.mean_s / self.count
+        return per_s * self.mean_s / self.paths
 
-    def time_s(self, demand: Demand, per_s: Array, level: str) -> Spread:
+    def time_s(self, demand: Demand, per_s: Array, level: str) -> Array:
         if not some(self.mean_s):
-            return 0.0, 0.0
-        stream = Stream(demand, per_s / self.count, self.count)
-        return stream.through_link_s("mean", self.mean_s), stream.through_link_s(level, self.mean_s)
+            return 0.0
+        return Stream(demand, per_s / self.paths, self.paths).through_link_s(level, self.mean_s)
 
 
-class Fleet(NamedTuple):
+NO_LINK = Link(1.0)
+
+
+@dataclass(frozen=True)
+class Fleet:
     """With both phases on the same replicas, `front` is `back`."""
 
     stack: Stack
@@ -41,26 +47,31 @@ class Fleet(NamedTuple):
     front: Pool
     back: Pool
     fetch: Link
-    transfer: Link = Link(1.0)
+    transfer: Link = NO_LINK
 
     @property
     def load(self) -> Array:
         links = np.maximum(self.fetch.load(self.per_s), self.transfer.load(self.per_s))
-        return np.maximum(np.maximum(self.front.load, self.back.load), np.maximum(links, TINY))
+        load: Array = np.maximum(np.maximum(self.front.load, self.back.load), np.maximum(links, TINY))
+        return load
+
+    def _stages_s(self, level: str) -> list[Array]:
+        """Those on the way to a first token that do not depend on each other."""
+        demand, read_s = self.front.stream.demand, tails.first_token_s(self.front, level)
+        stages = [read_s + self.transfer.time_s(demand, self.per_s, level)]  # both long where the prompt is
+        if some(self.fetch.mean_s):
+            stages.append(self.fetch.time_s(demand, self.per_s, level))
+        return stages if self.front is self.back else [*stages, joining_s(self.back, level)]
+
+    @cached_property
+    def _means_s(self) -> list[Array]:
+        return self._stages_s("mean")
 
     def ttft_s(self, level: str) -> Array:
-        demand, back = self.front.stream.demand, self.back
-        parts = [self.fetch.time_s(demand, self.per_s, level)] * some(self.fetch.mean_s)
-        read_s = tails.first_token_s(self.front, level)
-        if self.front is back and not parts:
-            return self.stack.engine.request_s + read_s
-        mean_s = read_s if level == "mean" else tails.first_token_s(self.front, "mean")
-        moved = self.transfer.time_s(demand, self.per_s, level)  # long where the prompt is
-        parts.append((mean_s + moved[0], read_s + moved[1]))
-        if self.front is not back:
-            parts.append((joining_s(back, "mean"), joining_s(back, level)))
-        total = sum(value for _, value in parts) if level == "p50" else total_s(level, *parts)
-        return self.stack.engine.request_s + total
+        stages = self._means_s if level == "mean" else self._stages_s(level)
+        if level == "p99" and len(stages) > 1:
+            stages = [total_s(level, *zip(self._means_s, stages, strict=True))]
+        return self.stack.engine.request_s + sum(stages)
 
     def tpot_s(self, level: str) -> Array:
         return tails.step_s(self.back, level) / tokens_per_step(self.stack)
@@ -76,16 +87,24 @@ def together(
     demand: Demand,
     pools: Pools,
     per_s: Array,
-    found: Reuse,
+    reuse_beside: Callable[[Array], Reuse],
     *,
     most: Array = np.inf,
     interval: Array = 1.0,
     error: Array = 1.0,
 ) -> Fleet:
+    """Prefixes share the HBM with the batch, so their reuse depends on its size."""
     plan, replicas = pools.decode, pools.decode_replicas
     decoding = pace.decoding(stack, plan, demand)
-    both = Pace(pace.reading(stack, plan, demand, found.hit_rate, decoding), decoding).stretched(error)
-    pool = Pool(demand, both, per_s, replicas, most, interval)
+
+    def pool_with(found: Reuse) -> Pool:
+        both = Pace(pace.reading(stack, plan, demand, found.hit_rate, decoding), decoding)
+        return Pool(demand, both.stretched(error), per_s, replicas, most, interval)
+
+    pool = pool_with(found := reuse_beside(np.minimum(most, decoding.most)))
+    if demand.prefix_fraction:
+        full, found = found, reuse_beside(pool.running("p99"))
+        pool = pool_with(found) if some(found.hit_rate != full.hit_rate) else pool
     return Fleet(stack, per_s, pool, pool, Link(replicas * plan.attention_dp, error * found.fetch_s))
 
 
@@ -113,12 +132,12 @@ def apart(
 ) -> Fleet:
     reading = Pace(reading=pace.reading(stack, pools.prefill, demand, found.hit_rate)).stretched(error)
     decoding = Pace(decoding=pace.decoding(stack, pools.decode, demand, apart=True)).stretched(error)
-    transfer = transfer_link(stack, demand, pools)
+    transfer, front = transfer_link(stack, demand, pools), Pool(demand, reading, per_s, pools.prefill_replicas)
     return Fleet(
         stack,
         per_s,
-        Pool(demand, reading, per_s, pools.prefill_replicas),
-        Pool(demand, decoding, per_s, pools.decode_replicas, most),
+        front,
+        Pool(demand, decoding, per_s, pools.decode_replicas, most, ceiling_per_s=per_s / front.load),
         Link(pools.prefill_replicas * pools.prefill.attention_dp, error * found.fetch_s),
         transfer._replace(mean_s=error * transfer.mean_s),
     )

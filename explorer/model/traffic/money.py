@@ -31,7 +31,7 @@ def own_the_base(demand: Demand, units: Array, own_over_rent: Array) -> Hybrid:
     A unit is owned if it runs for longer than the share of the time at which renting costs as much:
     the newsvendor's rule, as in Arrow, Harris and Marschak (1951), doi:10.2307/1906813.
     """
-    needed = count_up(units * np.asarray(_hours(demand)))
+    needed = np.asarray(count_up(units * _hours(demand)))
     needed = np.concatenate([np.broadcast_to(units, needed[:1].shape), needed[1:]])
     longer = np.arange(1, len(needed) + 1).reshape(-1, 1, 1) / len(needed) > own_over_rent
     owned = (needed * longer).max(axis=0)

@@ -3,9 +3,10 @@
 A `Pace` depends on the plan and on the lengths, but not on the rate. Uncited forms are our own.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explorer.model.arrays import TINY, Array
 from explorer.model.serving.memory import kv_capacity
@@ -71,7 +72,7 @@ def context(demand: Demand) -> Array:
 
 def batches(most: Array) -> Array:
     """At each of RUNGS."""
-    return 1 + RUNGS * (most - 1)
+    return np.asarray(1 + RUNGS * (most - 1))
 
 
 def along(rungs: Array, values: Array, at: Array) -> Array:
@@ -91,7 +92,7 @@ def largest(rungs: Array, surplus: Array) -> Array:
     return found
 
 
-def on_rungs(values: tuple[Array, ...]) -> Array:
+def on_rungs(values: tuple[Array, ...]) -> NDArray[Any]:
     return np.stack(np.broadcast_arrays(*map(np.atleast_2d, values)))
 
 

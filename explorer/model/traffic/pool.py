@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from explorer.model.arrays import TINY, Array
+from explorer.model.arrays import TINY, Array, some
+from explorer.model.network.rates import UNLIMITED
 from explorer.model.traffic.demand import LEVELS, Demand
 from explorer.model.traffic.pace import FEWEST_STEPS, Pace, along, batches, largest, lone_s, on_rungs
 from explorer.model.traffic.queues import MOST_LOAD, Stream, overload_s
@@ -17,7 +18,7 @@ _USABLE_ROOM = 0.7  # of what the mean batch leaves: a half under random arrival
 
 
 class Pool:
-    """`per_s` requests come to all the replicas together.
+    """`per_s` requests come to all the replicas together, and in a burst no more than `ceiling_per_s`.
 
     Each runs at most `most` at once, and starts prompts in one step of `interval`. The curves `batch`,
     `plain_s` (a step with no prompt) and `mean_s` (with those that keep the batch so full) follow the rungs.
@@ -31,6 +32,7 @@ class Pool:
         replicas: Array,
         most: Array = np.inf,
         interval: Array = 1.0,
+        ceiling_per_s: Array = UNLIMITED,
     ) -> None:
         read, decode = pace
         self.pace, self.interval, self.sizes = pace, interval, sizes_of(demand, read)
@@ -40,7 +42,11 @@ class Pool:
         )
         # No more can run than full steps of prompts keep running.
         self.cap = np.minimum(np.minimum(decode.most, most), self.steps * read.full / read.chunks)
+        self.ceiling_per_s = ceiling_per_s / replicas
+        self.only_reads = not some(decode.steps)
         rungs, step_s = batches(decode.most), on_rungs(decode.step_s)
+        if self.only_reads:
+            rungs, step_s = np.asarray(rungs)[-1:], step_s[-1:]
         self.batch = np.asarray(np.minimum(rungs, self.cap))
         self.plain_s = np.where(rungs > self.cap, along(rungs, step_s, self.cap), step_s)
         per_step = self.batch / self.steps
@@ -49,6 +55,8 @@ class Pool:
         self.most_per_s: Array = per_step[-1] / self.mean_s[-1]  # of one replica; Little (1961)
         self.load = self.stream.per_s / self.most_per_s
         self._running: dict[str, Array] = {}
+        self._plain: dict[str, Array] = {}
+        self._waits: dict[str, Array] = {}
 
     @cached_property
     def _reading(self) -> Array:
@@ -63,6 +71,8 @@ class Pool:
 
     def running(self, level: str) -> Array:
         """The batch that a request is part of: itself, and those that came within a request's stay."""
+        if self.only_reads:
+            return self.cap
         if level not in self._running:
             batch, stay_s = self.batch, self.steps * self.mean_s
             # A larger batch slows the steps, and so lasts: the swings that matter are longer than one stay.
@@ -71,11 +81,15 @@ class Pool:
             leaving = (1 - 1 / (1 + self.stream.demand.outputs.cv2)) / 2
             cv2 = leaving + feedback * (self._cv2 - leaving)
             others = self.stream.crowd(level, stay_s / (1 - feedback), cv2, self._reading) * (1 - feedback)
+            passed = self.ceiling_per_s * stay_s
+            others = np.minimum(others, passed + 2 * np.sqrt(passed))
             self._running[level] = largest(batch, 1 + others - batch)
         return self._running[level]
 
     def plain_at(self, level: str) -> Array:
-        return along(self.batch, self.plain_s, self.running(level))
+        if level not in self._plain:
+            self._plain[level] = along(self.batch, self.plain_s, self.running(level))
+        return self._plain[level]
 
     def mean_at(self, level: str) -> Array:
         return along(self.batch, self.mean_s, self.running(level))
@@ -87,9 +101,11 @@ class Pool:
 
     def place_wait_s(self, level: str) -> Array:
         """For room in the batch and the KV cache. Part of a backlog fits in what the mean batch leaves."""
-        ahead = self.stream.ahead(level, self.load, self._cv2, self._reading)
-        if LEVELS[level]:
-            waiting = np.maximum(ahead - self._room, 0)
-        else:
-            waiting = ahead * np.exp(-self._room / np.maximum(ahead, TINY))
-        return waiting / self.most_per_s + overload_s(level, self.load)
+        if level not in self._waits:
+            ahead = self.stream.ahead(level, self.load, self._cv2, self._reading)
+            if LEVELS[level]:
+                waiting = np.maximum(ahead - self._room, 0)
+            else:
+                waiting = ahead * np.exp(-self._room / np.maximum(ahead, TINY))
+            self._waits[level] = waiting / self.most_per_s + overload_s(level, self.load)
+        return self._waits[level]

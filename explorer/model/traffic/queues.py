@@ -16,6 +16,7 @@ _SCORES = {"p90": 1.2816, "p99": 2.3263}  # of the normal distribution
 _BUNCHING = 0.85  # of the variance of arrivals, the part that stays of uneven length do not smooth away
 _OVERSHOOT = 0.5826  # Siegmund (1979), doi:10.2307/1426955
 _TAIL_NORM = 2.25  # the tails of independent times add as normal ones do at 2, and as the longest at infinity
+_MOST_SKEW = 2.0  # of a mean over a median, past which rare long times do not move the median
 _MEDIAN_PULL = 0.3  # of a sum of skewed times, from the sum of their medians to that of their means
 
 Spread = tuple[Array, Array]  # a time's mean, and its value at some level
@@ -48,8 +49,8 @@ class Stream(NamedTuple):
             return count
         if level == "p50":
             return count / np.sqrt(1 + cv2 / np.maximum(count, 1))
-        by_chance = cv2 * count + self.regularity * np.minimum(count, 1 / 6)
-        bunched = np.maximum(count - mean, 0)
+        by_chance: Array = cv2 * count + self.regularity * np.minimum(count, 1 / 6)
+        bunched: Array = np.maximum(count - mean, 0)
         return mean + np.sqrt(_BUNCHING * bunched**2 + _SCORES[level] ** 2 * by_chance)
 
     def ahead(self, level: str, load: Array, cv2: Array, reading: Array = 1.0) -> Array:
@@ -57,11 +58,14 @@ class Stream(NamedTuple):
 
         The latter in the diffusion limit: Kingman (1962), doi:10.1111/j.2517-6161.1962.tb00465.x.
         """
-        share, busy = LEVELS[level], np.clip(load, TINY, MOST_LOAD)
+        share = LEVELS[level]
+        busy: Array = np.clip(load, TINY, MOST_LOAD)
         bursts = self._blend(reading, lambda one: one.backlog(level, busy))
         bursts = bursts - self.regularity * np.minimum(bursts, 1) / 2
-        scale = np.maximum(cv2 * busy / (2 * (1 - busy)), TINY)
-        short = _OVERSHOOT * np.sqrt(cv2) * self.regularity
+        if level == "p50":  # the longest few make the variance, and do not move the median
+            cv2 = cv2 / np.sqrt(1 + cv2 * (1 - busy))
+        scale: Array = np.maximum(cv2 * busy / (2 * (1 - busy)), TINY)
+        short: Array = _OVERSHOOT * np.sqrt(cv2) * self.regularity
         if share is None:
             return bursts + scale * np.exp(-short / scale)
         return bursts + np.maximum(scale * np.log(busy / share) - short, 0)
@@ -74,7 +78,8 @@ class Stream(NamedTuple):
             own = prompts.exceeded_by(share) / prompts.mean if (share := LEVELS[at]) else 1.0
             return mean_s * own, mean_s * self.ahead(at, load, prompts.cv2) + overload_s(at, load)
 
-        return total_s(level, *zip(parts("mean"), parts(level), strict=True))
+        means = parts("mean")
+        return total_s(level, *zip(means, means if level == "mean" else parts(level), strict=True))
 
 
 def overload_s(level: str, load: Array) -> Array:
@@ -84,8 +89,9 @@ def overload_s(level: str, load: Array) -> Array:
 
 def total_s(level: str, *parts: Spread) -> Array:
     """Of independent times."""
-    means, values = (sum(side) for side in zip(*parts, strict=True))
+    means: Array = sum(mean for mean, _ in parts)
     if level not in _SCORES:
-        return values ** (1 - _MEDIAN_PULL) * means**_MEDIAN_PULL  # type: ignore[no-any-return]
+        medians: Array = sum(value for _, value in parts)
+        return medians ** (1 - _MEDIAN_PULL) * np.minimum(means, _MOST_SKEW * medians) ** _MEDIAN_PULL
     tails = sum(np.maximum(value - mean, 0) ** _TAIL_NORM for mean, value in parts)
-    return means + tails ** (1 / _TAIL_NORM)  # type: ignore[no-any-return]
+    return means + tails ** (1 / _TAIL_NORM)

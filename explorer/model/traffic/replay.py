@@ -82,7 +82,7 @@ class _Replica:
         """A step with prompts, if there are any. Each goes to the lane with the fewest tokens."""
         table, budget, earlier = self.table, self.table.chunk_tokens, self.prompts
         may_start = self.queued or not self.decoding or self.step % self.interval == 0
-        lanes, read = [(0.0, 0.0)] * table.lanes, []
+        lanes, read = [(0.0, 0.0)] * table.lanes, list[int]()
         self.prompts = deque()
         while lanes[0][0] < budget:
             if (one := earlier.popleft() if earlier else self._admit() if may_start else None) is None:
@@ -97,9 +97,9 @@ class _Replica:
             self.queued = False
             return False
         self.queued = lanes[0][0] >= budget
-        (tokens, attention_s), running = zip(*lanes, strict=True), len(self.decoding)
-        time_s = table.mixed_s(running, self.context / max(running, 1), max(tokens), sum(tokens))
-        self._advance(1, time_s + max(attention_s))
+        (loads, attentions_s), running = zip(*lanes, strict=True), len(self.decoding)
+        time_s = table.mixed_s(running, self.context / max(running, 1), max(loads), sum(loads))
+        self._advance(1, time_s + max(attentions_s))
         for one in read:
             self.first_s[one] = self.now
             self._decode(one)

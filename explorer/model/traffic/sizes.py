@@ -33,10 +33,23 @@ class Sizes(NamedTuple):
 
     def left(self, share: Array) -> Array:
         """The work left of the prompt under way, as it is exceeded in this share of the time on prompts."""
-        whole, fresh = self.demand.prompts, self.demand.fresh
-        missed_tokens = np.maximum((1 - self.reading.hit_rate) * whole.mean, TINY)
-        missed = whole.outlasted_by(share * self.tokens / missed_tokens)
-        return self.work(np.maximum(missed, fresh.outlasted_by(share)))
+        whole, fresh, missed = self.demand.prompts, self.demand.fresh, 1 - self.reading.hit_rate
+
+        def length(power: int) -> Array:
+            of_misses = missed * whole.moments[power - 1]
+            total = of_misses + (1 - missed) * fresh.moments[power - 1]
+            miss = whole.outlasted_by(share * total / np.maximum(of_misses, TINY), squared=power == 2)
+            return np.maximum(miss, fresh.outlasted_by(share, squared=power == 2))
+
+        return self.linear * length(1) + self.square * length(2) ** 2
+
+    def slope_s(self, alone_s: Array) -> Array:
+        """Of what a lone prompt adds, the part that grows with its work."""
+        return np.clip(alone_s, self.reading.each_s, self.reading.lanes * self.reading.each_s)
+
+    def alone_s(self, mean_s: Array, work: Array) -> Array:
+        """What a lone prompt of so much work adds, if the mean one adds `mean_s`."""
+        return np.maximum(mean_s + self.slope_s(mean_s) * (work - 1), mean_s * np.minimum(work, 1))
 
     def prompt_s(self, alone_s: Array, per_step: Array, interval: Array) -> Array:
         """What a prompt adds on average, if `per_step` come at random and start in one step of `interval`.
@@ -53,9 +66,10 @@ class Sizes(NamedTuple):
         busy, in_lane = np.minimum(count, read.lanes), np.maximum(read.full / read.lanes, 1)
         # Full chunks differ too: one that lies deep in a long prompt attends to more keys.
         deep = read.attention_share * _longest(busy, self.depth_cv)
-        uneven = np.minimum(_longest(busy, np.sqrt(self.cv2)), in_lane * interval - 1 + deep)
-        uneven = np.where(read.lanes > 1, uneven + (1 + np.exp((1 - count) / read.lanes)) / 2, 1)
-        return read.each_s * (1 + (1 - unfilled) * deep / np.sqrt(in_lane)) + waiting_s * uneven
+        uneven = np.minimum(_longest(count, np.sqrt(self.cv2)), in_lane * interval * (1 + deep) - 1)
+        waiting_s = waiting_s * np.where(read.lanes > 1, (1 + np.exp((1 - count) / read.lanes)) / 2, 1)
+        waiting_s = waiting_s + (self.slope_s(alone_s) - read.each_s) * uneven * unfilled / count
+        return read.each_s * (1 + (1 - unfilled) * deep / np.sqrt(in_lane)) + waiting_s
 
     def packed_s(self) -> Array:
         """The same in full steps."""
@@ -64,8 +78,8 @@ class Sizes(NamedTuple):
 
 def _longest(count: Array, cv: Array) -> Array:
     """By how much the largest of so many skewed amounts exceeds their mean: at most by all the others."""
-    few, most = 1.5 * cv * expected_maximum(count), count - 1
-    return few * most / np.maximum(few + most, TINY)
+    few, most = 1.2 * cv * expected_maximum(count), count - 1
+    return few * most / np.maximum(np.hypot(few, most), TINY)
 
 
 def sizes_of(demand: Demand, read: Reading) -> Sizes:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.model.arrays import HOUR_S
+from explorer.model.arrays import HOUR_S, TINY
 from explorer.model.traffic.demand import (
     CACHE_SHARES,
     LEVELS,
@@ -30,15 +30,21 @@ def table(values: Values) -> Table:
     return tuple(float(f"{value:.9g}") for value in values)
 
 
+def _left(ordered: Values) -> Values:
+    """For each of SHARES, the value above which that share of the sum lies."""
+    ends = np.append(ordered, 0.0)
+    past = np.append(0.0, np.cumsum(ordered)) - np.arange(len(ends)) * ends
+    return np.asarray(np.interp(SHARES * past[-1], past, ends))
+
+
 def lengths_of(tokens: Values) -> Lengths:
     ordered = np.sort(tokens.astype(float))[::-1]
     places = np.minimum(SHARES * len(ordered), len(ordered) - 1).astype(int)
-    ends = np.append(ordered, 0.0)
-    past = np.append(0.0, np.cumsum(ordered)) - np.arange(len(ends)) * ends
     return Lengths(
         moments=table(np.array([np.mean(ordered**power) for power in (1, 2, 3, 4)])),
         above=table(ordered[places]),
-        left=table(np.interp(SHARES * past[-1], past, ends)),
+        left=table(_left(ordered)),
+        left_squared=table(np.sqrt(_left(ordered**2))),
     )
 
 
@@ -63,7 +69,9 @@ def arrivals_of(arrival_s: Values, tokens: Values, lap_s: float) -> Arrivals:
     count = len(arrival_s)
     at, near = (arrival_s - arrival_s[0]) * (count / lap_s), min(NEIGHBOURS, count)
     sums = np.cumsum(np.pad(tokens, (near // 2 + 1, near - near // 2 - 1), mode="wrap"))
-    weights = (sums[near:] - sums[:-near]) / (near * tokens.mean())
+    swings = (sums[near:] - sums[:-near]) / (near * tokens.mean()) - 1
+    by_chance = tokens.var() / tokens.mean() ** 2 / near
+    weights = 1 + swings * np.sqrt(max(1 - by_chance / max(swings.var(), TINY), 0))
     work, some = np.append(0.0, np.cumsum(weights)), np.arange(0, count, -(-count // MOST_SAMPLES))
 
     def backlog(load: float) -> Values:

@@ -48,18 +48,18 @@ def _queue_s(pool: Pool, level: str, steps: _Steps) -> Array:
     wait_s = steps.service_s * stream.ahead(level, load, sizes.cv2)
     if share is None:
         stall_s = (
-            steps.busy * np.minimum(steps.alone_s * (1 + sizes.cv2), steps.full_s) / 2 * (read.lanes > 1)
+            steps.busy * np.minimum(sizes.alone_s(steps.alone_s, 1 + sizes.cv2), steps.full_s) / 2 * (read.lanes > 1)
         )
     else:
         # With even gaps, the prompt before has a head start.
         even = stream.regularity / (1 + stream.demand.burstiness**2 / stream.servers)
         start_s = np.maximum(even / (2 * stream.per_s) - steps.round_s, 0)
-        stall_s = np.minimum(steps.alone_s * sizes.left(share / steps.busy), steps.full_s)
+        stall_s = np.minimum(sizes.alone_s(steps.alone_s, sizes.left(share / steps.busy)), steps.full_s)
         stall_s = stall_s - start_s * (1 - steps.busy)
         # One long prompt makes the tail: Pakes (1975), doi:10.2307/3212870.
-        idle = 1 / np.clip(load, TINY, MOST_LOAD) - 1
-        long_s = steps.service_s * sizes.left(_BLOCKED_SHARE * share * idle) - start_s * (1 - steps.filled)
-        wait_s = np.maximum(wait_s, long_s)
+        busy = np.clip(load, TINY, MOST_LOAD)
+        rare = share / busy * (_BLOCKED_SHARE * (1 - busy) if level == "p99" else 1)
+        wait_s = np.maximum(wait_s, steps.service_s * sizes.left(rare) - start_s * (1 - steps.filled))
     wait_s = np.maximum(wait_s, stall_s)
     joining = stream.crowd("p50" if level == "p50" else "mean", wait_s + steps.round_s / 2, 0.0)
     if some(pool.interval > 1):  # those that were held with it
@@ -67,7 +67,7 @@ def _queue_s(pool: Pool, level: str, steps: _Steps) -> Array:
         joining = np.maximum(joining, held)
     room_s = np.maximum(steps.full_s - read.each_s, 0) * (0.75 if level == "p99" else 0.5)
     wait_s = wait_s + np.minimum(read.each_s * joining, room_s) + overload_s(level, load)
-    return np.maximum(wait_s, pool.place_wait_s(level)) if some(pool.pace.decoding.steps) else wait_s
+    return wait_s if pool.only_reads else np.maximum(wait_s, pool.place_wait_s(level))
 
 
 def _own_s(pool: Pool, level: str, steps: _Steps) -> Spread:
@@ -79,8 +79,8 @@ def _own_s(pool: Pool, level: str, steps: _Steps) -> Spread:
     def time_s(tokens: Array, work: Array, share: float) -> Array:
         chunks = np.maximum(tokens / sizes.tokens * read.chunks * np.minimum(read.lanes / read.full, 1), 1)
         longest = sizes.work(sizes.exceeded_by(1 - (1 - share) ** (1 / together)))
-        beside_s = np.minimum(steps.alone_s * longest, steps.full_s)
-        return np.maximum(work * crowded_s, beside_s) + chunks * steps.plain_s
+        beside_s = np.minimum(sizes.alone_s(steps.alone_s, longest), steps.full_s)
+        return np.maximum(sizes.alone_s(crowded_s, work), beside_s) + chunks * steps.plain_s
 
     mean_s = time_s(sizes.tokens, 1.0, 0.4)
     if (share := LEVELS[level]) is None:

@@ -53,31 +53,31 @@ TRAFFIC_COLUMNS = group(
     "Traffic",
     ttft_p50_ms=_ms("The median time to the first token, over the requests of the busiest hour",
                     title="Median TTFT", wins="gives its first token sooner", remedy=_MORE_GPUS),
-    ttft_p99_ms=_ms("The time that 99% of them keep within", title="p99 TTFT", remedy=_MORE_GPUS,
+    ttft_p99_ms=_ms("The time that 99% of them keep within", title="TTFT p99", remedy=_MORE_GPUS,
                     wins="gives its slowest first tokens sooner"),
     tpot_p50_ms=_ms("The median over them of a request's mean time for an output token", title="Median TPOT",
                     wins="takes less time for a token", remedy=FASTER),
-    tpot_p99_ms=_ms("The time that 99% of them keep within", title="p99 TPOT", remedy=FASTER,
+    tpot_p99_ms=_ms("The time that 99% of them keep within", title="TPOT p99", remedy=FASTER,
                     wins="takes less time for its slowest tokens"),
     load=number("", "Peak demand over capacity; a design at 1 or more is infeasible", title="Peak load",
                 share=True, remedy=FASTER),
     mean_load=number("", "How full the fleet is, as a mean over the day", share=True),
-    capacity_requests_per_s=_rated("1/s", "The most that the deployment could finish, whatever the latency",
+    capacity_requests_per_s=number("1/s", "The most that the deployment could finish, whatever the latency",
                                    more_is_better=True, title="Capacity", remedy=FASTER),
     running_p99_requests=number("requests", "The batch of a replica that decodes, as 99% of the requests "
-                                "find it at most", title="p99 batch"),
+                                "find it at most", title="Batch p99"),
 ) | group(
     "Prices",
-    usd_per_million_input_tokens=_rated("USD", "The cost of reading prompts, for tokens that are not cached",
+    usd_per_million_input_tokens=number("USD", "The cost of reading prompts, for tokens that are not cached",
                                         title="Cost per 1M input tokens"),
-    usd_per_million_cached_tokens=_rated("USD", "For those that are; null where no prefix can be reused",
+    usd_per_million_cached_tokens=number("USD", "For those that are; null where no prefix can be reused",
                                          title="Cost per 1M cached tokens"),
-    usd_per_million_output_tokens=_rated("USD", "The cost of decoding. At these three prices, the tokens "
+    usd_per_million_output_tokens=number("USD", "The cost of decoding. At these three prices, the tokens "
                                          "asked for pay the whole cost", title="Cost of decoding 1M tokens"),
     cached_share=number("", "Share of the input tokens that are cached", share=True, more_is_better=True),
-    base_gpus=count("GPUs", "The GPUs worth owning, if the rest of the fleet is rented in the hours that need "
-                    "it", title="GPUs worth owning"),
-    hybrid_usd_per_million_tokens=_rated("USD", "`usd_per_million_tokens` with those owned, and the rest "
+    base_gpus=count("GPUs", "The GPUs worth owning, if the rest of the fleet is rented in the hours that "
+                    "need it", title="GPUs worth owning"),
+    hybrid_usd_per_million_tokens=number("USD", "`usd_per_million_tokens` with those owned, and the rest "
                                          "rented", title="Cost per 1M output tokens, peak rented"),
 )
 

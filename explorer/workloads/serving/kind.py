@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from explorer.workloads.serving.solver import ServingSolver
 from explorer.workloads.serving.words import CAUSES
 
 _MEMORY = {"weights": "Weights", "working": "Working buffers", "kv": "KV cache"}
+_AT_FULL_LOAD = dict.fromkeys(("usd_per_million_tokens", "rent_usd_per_million_tokens"), "at full load")
 TRAFFIC = "workload.traffic"
 _traffic = partial(Key, section=TRAFFIC)
 _figure = partial(_traffic, "float", "", positive=False, not_with="trace")
@@ -47,8 +48,8 @@ class Serving(Workload[ServingDesigns]):
     in_step = False
     objectives, speed = ("usd_per_million_tokens", "capex_usd"), "output_tokens_per_s"
     keys = keys(
-        input_tokens=Key("int", "tokens", "Tokens in a prompt; a trace's are stretched to this mean", "required",
-                         max=LONGEST_TOKENS, kilo=1024, unless="trace"),
+        input_tokens=Key("int", "tokens", "Tokens in a prompt; a trace's are stretched to this mean",
+                         "required", max=LONGEST_TOKENS, kilo=1024, unless="trace"),
         output_tokens=Key("int", "tokens", "Tokens in an answer; likewise", "required", max=LONGEST_TOKENS,
                           kilo=1024, unless="trace"),
         gpus=JOB_GPUS,
@@ -57,7 +58,7 @@ class Serving(Workload[ServingDesigns]):
         prefix_working_set_tokens=Key("float", "tokens", "All the distinct reusable prefixes together, with "
                                       "`prefix_fraction` only", "0", positive=False, max=1e15,
                                       only_with=("prefix_fraction",)),
-        headroom=Key("float", "", "Spare capacity, as a share of the mean load; with traffic, of the peak", "0",
+        headroom=Key("float", "", "Spare capacity, as a share of the load or of the traffic's peak", "0",
                      positive=False, max=10),
         trace=_traffic("str", "", "A file of requests, relative to the space file", "none", file=True),
         requests_per_s=_traffic("float", "", "The mean rate; a trace is sped up or slowed to it", "required",
@@ -69,17 +70,17 @@ class Serving(Workload[ServingDesigns]):
         output_cv=_figure("That of the answers' lengths", "0", max=5),
     )
     shown = ("output_tokens_per_s", "ttft_ms", "tpot_ms")
-    plan_headings = (
+    plan_headings: ClassVar[tuple[str, ...]] = (
         "tp", "pp", "ep", "attention_dp:att dp", "dp", "concurrency:conc", "disaggregated:split",
         "memory_gb:GB", "ttft_ms:TTFT ms", "tpot_ms:TPOT ms", "output_tokens_per_s:tokens/s",
     )
     promise = "serves {output_tokens_per_s}"
     targets = {"ttft_ms": "ttft_target_ms"}  # noqa: RUF012
-    qualifiers = dict.fromkeys(("usd_per_million_tokens", "rent_usd_per_million_tokens"), "at full load")  # noqa: RUF012
+    qualifiers = _AT_FULL_LOAD
     caveat = "Latencies are means at steady load. Costs are for output tokens, at full load."
     legend = (
-        "Costs are for output tokens, at full load. Latencies (TTFT, TPOT) are means at steady load; tails are "
-        "longer. [workload.traffic] gives both at your own demand."
+        "Costs are for output tokens, at full load. Latencies (TTFT, TPOT) are means at steady load; tails "
+        "are longer. [workload.traffic] gives both at your own demand."
     )
     # fmt: on
 
@@ -105,7 +106,9 @@ class Serving(Workload[ServingDesigns]):
         )
 
     def lacks(self, column: str) -> str | None:
-        return "needs [workload.traffic], with requests_per_s or a trace" if column in TRAFFIC_COLUMNS else None
+        return (
+            "needs [workload.traffic], with requests_per_s or a trace" if column in TRAFFIC_COLUMNS else None
+        )
 
     def question(self) -> str:
         return f"Serve {self.model}, with {self.input_tokens:,} tokens in and {self.output_tokens:,} out"

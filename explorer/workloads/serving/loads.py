@@ -111,8 +111,9 @@ def _aggregated_cost(own: Problem, one: Deployment, up: Array) -> Vector:
 
 
 def most_replicas(own: Problem, plans: Plan) -> Array:
-    replicas = tightest(own.bounds, "dp", "max", replicas_in(plans, own.domains, own.stack.domain))
-    return np.maximum(np.minimum(replicas, own.most_gpus / plans.gpus) // 1, 1)
+    room = tightest(own.bounds, "dp", "max", replicas_in(plans, own.domains, own.stack.domain))
+    replicas: Array = np.maximum(np.minimum(room, own.most_gpus / plans.gpus) // 1, 1)
+    return replicas
 
 
 def aggregated_options(problem: Problem, field: Field, *, only_best: bool) -> Deployments:

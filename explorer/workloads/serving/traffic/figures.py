@@ -82,6 +82,7 @@ def with_prefixes(demand: Demand, fraction: float, working_set_tokens: float) ->
         moments=tuple(moment * kept**power for power, moment in enumerate(whole.moments, 1)),
         above=tuple(kept * tokens for tokens in whole.above),
         left=tuple(kept * tokens for tokens in whole.left),
+        left_squared=tuple(kept * tokens for tokens in whole.left_squared),
     )
     return replace(demand, fresh=fresh, working_set_tokens=working_set_tokens, hits=())
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
+from explorer.cluster.claims import Timing
 from explorer.cluster.figures import Figures
 from explorer.model.arrays import Array
 from explorer.model.serving.records import Traffic
@@ -51,9 +52,9 @@ class TrafficServing(Serving):
     qualifiers = {}  # noqa: RUF012
     plan_headings = (
         "tp", "pp", "ep", "attention_dp:att dp", "dp", "disaggregated:split", "prefill_gpus:prefill",
-        "load", "ttft_p99_ms:p99 TTFT ms", "tpot_p99_ms:p99 TPOT ms",
+        "load", "ttft_p99_ms:TTFT p99", "tpot_p99_ms:TPOT p99",
     )
-    promise = "meets the busiest hour with a p99 TTFT of {ttft_p99_ms} and a p99 TPOT of {tpot_p99_ms}"
+    promise = "meets the busiest hour with a TTFT p99 of {ttft_p99_ms} and a TPOT p99 of {tpot_p99_ms}"
     caveat = "Latencies are those of the busiest hour; costs are over the tokens asked for."
     legend = f"{caveat} A p99 is over requests, and a P90 over the draws."
     # fmt: on
@@ -129,6 +130,10 @@ class TrafficServing(Serving):
         own, one = self.problem(figures, solved, allocation), deployment_of(solved)
         moved = {name for name in wanted if name in self.columns or name in ("memory_gb", "mtbf_hours")}
         return outcomes(own, self.demand, one, error, moved)
+
+    def timing(self, solved: ServingDesigns, columns: Mapping[str, Array]) -> Timing:
+        at_peak = columns["output_tokens_per_s"] * self.demand.peak_to_mean
+        return super().timing(solved, {**columns, "output_tokens_per_s": at_peak})
 
     def bottlenecks(
         self, catalog: Catalog, solved: ServingDesigns, allocation: Allocation, columns: Mapping[str, Array]

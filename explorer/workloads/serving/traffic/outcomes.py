@@ -1,10 +1,12 @@
 """The result columns of deployments in the busiest hour, at nominal figures or under draws."""
 
 from collections.abc import Collection
-from functools import partial
+from typing import Any
 
 import numpy as np
 
+from explorer.cluster.records import Nest, map_arrays
+from explorer.schema.batch import Vector
 from explorer.model.arrays import TINY, Array
 from explorer.model.serving.memory import chance_of_fitting, reusable_tokens
 from explorer.model.serving.prefix import Reuse
@@ -55,11 +57,7 @@ def fleet_of(own: Problem, demand: Demand, one: Deployment, error: Array = 1.0) 
 
     if np.all(one.split):
         return fleets.apart(*given, found(0.0), most=one.concurrency, error=error)
-    build = partial(fleets.together, *given, most=one.concurrency, interval=one.prefill_interval, error=error)
-    fleet = build(full := found(one.concurrency))
-    if np.any(full.hit_rate < 1) and demand.prefix_fraction:  # a batch that is not full leaves room
-        return build(found(fleet.back.running("p99")))
-    return fleet
+    return fleets.together(*given, found, most=one.concurrency, interval=one.prefill_interval, error=error)
 
 
 def service_columns(fleet: Fleet, names: Collection[str]) -> dict[str, Array]:
@@ -140,14 +138,23 @@ def _alike(
     return columns | _prices(own, demand, one, fleet) | _details(own, demand, one, fleet, columns["tpot_ms"])
 
 
+def _rows(nest: Nest, some: Vector) -> Nest:
+    """`rows_of`, where figures that are drawn have one row for all the designs."""
+    return map_arrays(lambda one: one[some] if np.ndim(one) == 2 and len(one) == len(some) else one, nest)
+
+
 def outcomes(
     own: Problem, demand: Demand, one: Deployment, error: Array, wanted: Collection[str]
 ) -> dict[str, Array]:
     """`own.traffic` is the longest request."""
     if np.all(one.split) or not np.any(one.split):
         return _alike(own, demand, one, error, wanted)
-    apart, together = (
-        _alike(own, demand, one._replace(pools=one.pools._replace(prefill_replicas=count)), error, wanted)
-        for count in (np.maximum(one.pools.prefill_replicas, 1), 0.0)
-    )
-    return {name: np.where(one.split, apart[name], together[name]) for name in apart}
+    split, columns = np.ravel(one.split), dict[str, Any]()
+    for some in (split, ~split):
+        part, deployment, stretch = _rows((own, one, error), some)
+        for name, values in _alike(part, demand, deployment, stretch, wanted).items():
+            width = np.atleast_2d(values).shape[1]
+            if name not in columns or columns[name].shape[1] < width:
+                columns[name] = np.zeros((len(split), width)) + columns.get(name, 0.0)
+            columns[name][some] = values
+    return columns

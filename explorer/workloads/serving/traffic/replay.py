@@ -38,7 +38,7 @@ def _one(value: Any) -> float:
     return float(np.ravel(value)[0])
 
 
-def _found_in_lru(requests: Requests, blocks: int) -> Values:
+def found_in_lru(requests: Requests, blocks: int) -> Values:
     """The leading tokens of each prompt that a cache of so many blocks holds."""
     assert requests.blocks is not None and requests.block_ends is not None
     cache, found, start = OrderedDict[int, None](), [], 0
@@ -50,7 +50,7 @@ def _found_in_lru(requests: Requests, blocks: int) -> Values:
             cache.move_to_end(block)
         while len(cache) > blocks:
             cache.popitem(last=False)
-    return np.array(found) * requests.block_tokens
+    return np.asarray(np.array(found) * requests.block_tokens)
 
 
 def _cached(
@@ -60,7 +60,7 @@ def _cached(
     prompts = requests.input_tokens
     held = _one(cached_reuse(own, demand, one, fleet.back.running("p99")).hit_rate)
     if demand.hits and requests.blocks is not None:
-        tokens = _found_in_lru(requests, round(held * len(np.unique(requests.blocks))))
+        tokens = found_in_lru(requests, round(held * len(np.unique(requests.blocks))))
     else:
         tokens = demand.prefix_fraction * prompts * (np.random.default_rng(seed).random(len(prompts)) < held)
     return np.ravel(np.floor(reusable_tokens(own.stack, np.minimum(tokens, prompts - 1))))
@@ -80,7 +80,7 @@ def _over(link: Link, ready_s: Values, sizes: Values) -> Values:
     """Each takes a time in proportion to its size. Those of size 0 go round."""
     if not (mean_s := _one(link.mean_s)) or not sizes.any():
         return ready_s
-    links, done_s, moved = max(round(_one(link.count)), 1), ready_s.copy(), sizes > 0
+    links, done_s, moved = max(round(_one(link.paths)), 1), ready_s.copy(), sizes > 0
     done_s[moved] = through_links(ready_s[moved], (mean_s * sizes / sizes.mean())[moved], links)
     return done_s
 
@@ -98,10 +98,8 @@ def _pool(stack: Stack, plan: Plan, replicas: Any, jobs: Jobs, most: float, inte
     longest = float((jobs.cached_tokens + jobs.fresh_tokens + pace * jobs.steps).max())
     table, start_s = StepTable(stack, plan, most, longest), jobs.ready_s.min()
     scheduler = Scheduler(table, most, int(interval), pace)
-    *times, request_s = replay_pool(
-        scheduler, jobs._replace(ready_s=jobs.ready_s - start_s), int(_one(replicas))
-    )
-    return Times(*(one + start_s for one in times), request_s)
+    found = replay_pool(scheduler, jobs._replace(ready_s=jobs.ready_s - start_s), int(_one(replicas)))
+    return Times(found.admitted_s + start_s, found.first_s + start_s, found.done_s + start_s, found.request_s)
 
 
 def replay(
@@ -113,7 +111,7 @@ def replay(
     warming: int = 0,
     seed: int = 0,
 ) -> Replayed:
-    """`fleet` is its closed form, which gives only the warm-up's length, the cache's size and the links' rates."""
+    """`fleet`, the closed form, gives only the warm-up's length, the cache's size and the links' rates."""
     stack, pools, most = own.stack, one.pools, _one(one.concurrency)
     cached = _cached(own, demand, one, fleet, requests, seed)
     places, arrival_s, measured = _laps(requests.arrival_s, fleet, warming)

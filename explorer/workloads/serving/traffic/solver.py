@@ -78,7 +78,7 @@ class TrafficSolver(ServingSolver):
         if weighed is None:
             return Options(np.empty(0), {}, design.take, rejected)
         pools = weighed.deployment.pools
-        keys = [*pools.decode, pools.prefill_replicas > 0, pools.in_domain]
+        keys = [*pools.decode, 1.0 * (pools.prefill_replicas > 0), 1.0 * pools.in_domain]
         best = best_of_each(keys, [weighed.cost])
         owner, ranked, cost = rows_of(weighed, best[np.argsort(weighed.cost[best, 0], kind="stable")])
         columns = outcomes(problem, self.demand, ranked, 1.0, traded) | ranked.columns if traded else {}

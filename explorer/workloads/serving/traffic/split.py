@@ -32,16 +32,16 @@ MOST_WEIGHED = 96  # of a design's pairs, by their load and their shortest step
 class _Room(NamedTuple):
     """Each design has `copies` of so many domains and GPUs, with both pools in each."""
 
-    domains: Vector
-    gpus: Vector
-    copies: Vector
+    domains: Array
+    gpus: Array
+    copies: Array
 
 
 class _Fronts(NamedTuple):
     """Prefill pools."""
 
     field: Field
-    count: Vector  # of replicas, in one copy
+    replicas: Vector  # in one copy
     odds: Vector
     load: Vector
     ttft_ms: tuple[Array, ...]  # for each limit on it
@@ -87,7 +87,7 @@ class _Splitter:
         owner, plans = self.prefillers
         room, domain = rows_of((self.room, self.problem.stack.domain), owner)
         gpus = np.clip(np.round(room.gpus / (1 + np.exp(-odds[owner]))), 1, room.gpus - 1)
-        counts = replicas_in(plans, np.maximum(gpus, 0) / domain, domain)
+        counts = np.array(replicas_in(plans, np.maximum(gpus, 0) / domain, domain))
         # A shape that is too large for every share still gets the last.
         counts[:, -1:] = np.maximum(counts[:, -1:], plans.gpus < room.gpus)
         at, share = np.nonzero(counts >= 1)
@@ -100,7 +100,7 @@ class _Splitter:
         pool = Pool(self.demand, front, self.per_s, count[once] * copies)
         fetch = Link(count[once] * copies * field.plans.attention_dp, found.fetch_s)
         times = {
-            name: 1e3 * (tails.first_token_s(pool, level) + fetch.time_s(self.demand, self.per_s, level)[1])
+            name: 1e3 * (tails.first_token_s(pool, level) + fetch.time_s(self.demand, self.per_s, level))
             for name, level in _ttft_names(own).items()
         }
         load = np.maximum(pool.load, fetch.load(self.per_s))
@@ -121,17 +121,17 @@ class _Splitter:
         prefill = fronts.field.plans
         count = (
             np.minimum(
-                replicas_beside(plans, prefill, fronts.count, room.domains, domain),
+                replicas_beside(plans, prefill, fronts.replicas, room.domains, domain),
                 np.minimum(
-                    (room.gpus - fronts.count * prefill.gpus) // plans.gpus,
-                    tightest(bounds, "dp", "max", np.inf) / room.copies + 0.0,
+                    (room.gpus - fronts.replicas * prefill.gpus) // plans.gpus,
+                    tightest(bounds, "dp", "max", np.inf) / room.copies,
                 ),
             )
             // 1
         )
         if not len(fit := np.flatnonzero(count >= 1)):
             return None
-        pools = Pools(prefill, fronts.count * room.copies, plans, count * room.copies, self.in_domain)
+        pools = Pools(prefill, fronts.replicas * room.copies, plans, count * room.copies, self.in_domain)
         if only_best:
             fit = fit[self._hopeful(*rows_of((owner, back_at, pools, fronts.load), fit))]
         owner, back_at, pools, fronts = rows_of((owner, back_at, pools, fronts), fit)
@@ -140,7 +140,7 @@ class _Splitter:
         return rows_of(Pairs(owner, pools, fronts.odds, estimate), best)
 
     def _hopeful(self, owner: Vector, back_at: Vector, pools: Pools, front_load: Vector) -> Vector:
-        """By a floor under the cost: no step is shorter than that of the batch that the shortest would give."""
+        """By a floor under the cost: the batch is at least the one that the shortest steps would give."""
         decoding, bounds = rows_of(self.back.decoding, back_at), rows_of(self.problem.bounds, owner)
         per_s, step_s = self.per_s / pools.decode_replicas, pace.on_rungs(decoding.step_s)
         load = np.maximum(per_s * decoding.steps * step_s[-1] / decoding.most, front_load)
@@ -152,12 +152,12 @@ class _Splitter:
 
     def _estimate(self, own: Problem, back: Pace, pools: Pools, fronts: _Fronts) -> Vector:
         most = np.where(own.concurrency > 0, own.concurrency, np.inf)
-        pool = Pool(self.demand, back, self.per_s, pools.decode_replicas, most)
+        pool = Pool(self.demand, back, self.per_s, pools.decode_replicas, most, ceiling_per_s=self.per_s / fronts.load)
         link, names = transfer_link(own.stack, self.demand, pools), bounded(own)
         columns = Deployment(pools, np.nan).columns
         columns["load"] = np.maximum(np.maximum(pool.load, fronts.load), link.load(self.per_s))
         for (name, level), front_ms in zip(_ttft_names(own).items(), fronts.ttft_ms, strict=True):
-            moved_s = link.time_s(self.demand, self.per_s, level)[1]
+            moved_s = link.time_s(self.demand, self.per_s, level)
             columns[name] = front_ms + 1e3 * (own.stack.engine.request_s + moved_s + joining_s(pool, level))
         for end, level in LEVELS.items():
             if f"tpot_{end}" in names or (level == "mean" and "user_tokens_per_s" in names):
