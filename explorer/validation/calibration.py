@@ -69,6 +69,7 @@ def _toml(catalog: Catalog, values: Mapping[Place, float], data: Measurements) -
 
 
 def calibration_of(table: Measurements) -> Calibration:
+    table = table.for_a_fit()
     data, catalog = _measured_only(table), table.catalog
     before = predictions(data.kind, catalog, data.cases)
     check_units(data, before, fitting=True)

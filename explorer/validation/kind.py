@@ -22,6 +22,8 @@ class Case(NamedTuple):
     labels: Mapping[str, str]  # the report's breakdowns, such as {"accelerator": "b200"}
     noise: float = 0.05  # the usual error of such a row, in log units; a fit trusts it accordingly
     error: str = ""  # the entry of the catalogue's kind `error` that such rows size
+    fitted: bool = True  # if not, it is only ever a check
+    given: tuple[str, ...] = ()  # measures that its inputs settle, so that meeting them proves nothing
 
 
 class Measure(NamedTuple):

@@ -53,6 +53,17 @@ class Measurements:
             measured={name: values[list(places)] for name, values in self.measured.items()},
         )
 
+    def for_a_fit(self) -> "Measurements":
+        """With the rows that only check the model among the problems."""
+        checks = {id(row) for row, case in zip(self.rows, self.cases, strict=True) if not case.fitted}
+        why = {
+            place: f"{row.where}: such a row checks the model, and is left out of a fit"
+            for place, row in enumerate(self.table.rows)
+            if id(row) in checks
+        }
+        kept = self.only([at for at, case in enumerate(self.cases) if case.fitted])
+        return replace(kept, problems=dict(sorted((self.problems | why).items())))
+
     @property
     def sources(self) -> list[str]:
         return [row.text("source_key") or row.text("source") or "" for row in self.rows]
@@ -124,6 +135,8 @@ def measurements_of(table: Table, reader: Reader) -> Measurements:
         except InputError as error:
             problems[place] = str(error)
     measured = {measure.column: _measured(rows, measure.column) for measure in kind.measures}
+    for name, values in measured.items():
+        values[[name in case.given for case in cases]] = np.nan
     return Measurements(kind, reader.catalog, table, problems, rows, cases, measured)
 
 

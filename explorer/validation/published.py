@@ -24,7 +24,7 @@ def read_published(folder: Path, kind: str, catalog: Catalog) -> Measurements:
         for path in sorted(folder.rglob("models.csv"), key=_depth)
         for name, shape in read_models(path).items()
     }
-    return measurements_of(Table(tables[0].path, columns, columns, rows), Reader(catalog, shapes))
+    return measurements_of(Table(tables[0].path, columns, columns, rows), Reader(catalog, shapes)).for_a_fit()
 
 
 def _depth(path: Path) -> tuple[int, Path]:

@@ -24,6 +24,7 @@ from explorer.schema.bounds import MAX_GPUS
 from explorer.schema.designs import Design
 from explorer.space.document import located
 from explorer.validation import serving_modes as modes
+from explorer.validation import serving_open_loop as open_loop
 from explorer.validation.kind import Case, Kind, Measure
 from explorer.validation.rows import CLUSTER_COLUMNS, Reader, count, required, stacked
 from explorer.validation.serving_benchmark import (
@@ -59,13 +60,14 @@ _PLAN_COLUMNS = (
     *Plan._fields, "kv_precision", "attention_precision", "disaggregated", "spec_tokens", "spec_accept_len",
     "gpu_memory_utilization",
 )  # fmt: skip
-_UNUSED = ("e2e_s", "kv_offload", "gpu_power_w", "server_power_w", "ttft_limit_ms", "tpot_limit_ms")
+_UNUSED = ("e2e_s", "kv_offload", "gpu_power_w", "server_power_w")
 _MODES = {
     "offline": modes.continuous,
     "closed-loop": modes.continuous,
     "static-batch": modes.static_batch,
     "decode-only": modes.decode_only,
     "prefill-only": modes.prefill_only,
+    open_loop.MODE: modes.continuous,  # which solves its blank cells
 }
 _SPELLINGS = {fold(name): name for name in _MODES}
 _OUTPUT = Measure("output_tokens_per_s", "predicted_output_tokens_per_s", spread=True)
@@ -244,7 +246,13 @@ def _case(row: Row, reader: Reader) -> Case:
         "pools": pools,
         "experts": "wide (ep over 8)" if run.pools.decode.ep > 8 else "ep up to 8",
     }
-    return Case(run, f"{name} on {design['accelerator']}", labels, NOISE[pools], family_of(shape))
+    case = Case(run, f"{name} on {design['accelerator']}", labels, NOISE[pools], family_of(shape))
+    if mode != open_loop.MODE:
+        return case
+    loop = open_loop.open_loop(row, run.traffic, split=pools == "disaggregated")
+    given = (_OUTPUT.column, _INPUT.column) * bool(loop.pattern.requests_per_s)
+    labels |= {"batching": "other modes"}
+    return case._replace(inputs=run._replace(mode=loop.rates), fitted=False, given=given)
 
 
 def _claim(catalog: Catalog, runs: Sequence[Run]) -> tuple[ServingDesigns, Claim]:
@@ -274,6 +282,7 @@ def _predict_mode(figures: Figures, runs: Sequence[Run]) -> dict[str, Array]:
         _INPUT.predicted: np.nan if mode is modes.decode_only else requests_per_s * traffic.input_tokens,
         _TTFT.predicted: 1e3 * error * rates.ttft_s,
         _TPOT.predicted: 1e3 * error * rates.tpot_s,
+        **open_loop.added_columns(rates, error),
     }
 
 
@@ -297,11 +306,12 @@ SERVING = Kind(
     optional=(
         *CLUSTER_COLUMNS, *_PLAN_COLUMNS, "output_tokens", "mode", "engine", "software", "weight_precision",
         "precision", "concurrency", *Sizes._fields, "speculative", "date", "prefix_hit", *_UNUSED,
+        *open_loop.COLUMNS,
     ),
-    measures=(_OUTPUT, _TPOT, _TTFT, _INPUT),
+    measures=(_OUTPUT, _TPOT, _TTFT, _INPUT, *open_loop.TAILS),
     added=(
         _OUTPUT.predicted, _TTFT.predicted, _TPOT.predicted, _INPUT.predicted,
-        *_OUTPUT.ends, *_TPOT.ends, "predicted_fits",
+        *_OUTPUT.ends, *_TPOT.ends, "predicted_fits", *open_loop.ADDED,
     ),
     case=_case,
     predict=_predict,

@@ -24,6 +24,7 @@ class Rates(NamedTuple):
     tpot_s: Array
     burst_s: Array = 0.0  # how much longer a client's first request waits, since all of them start together
     queue_s: Array = 0.0  # of `ttft_s`, the wait for a pool that is full
+    tails: tuple[Array, ...] = ()  # of an open loop
 
 
 # The last argument is the requests in flight on all replicas together; UNLIMITED where none is given.

@@ -31,6 +31,7 @@ def check_units(data: Measurements, predicted: Sequence[Mapping[str, Any]], *, f
         ratios = data.measured[measure.column] / np.array(
             [one[measure.predicted] for one in predicted], float
         )
+        ratios[[not case.fitted for case in data.cases]] = np.nan  # an overloaded open loop has no scale
         far = np.flatnonzero((ratios > FAR) | (ratios < 1 / FAR))
         most = 2 * len(far) >= np.isfinite(ratios).sum()
         # A queue can hold a first token up for any time.

@@ -17,7 +17,7 @@ from explorer.model.traffic import pace, tails
 from explorer.model.traffic.demand import Demand
 from explorer.model.traffic.pace import Pace
 from explorer.model.traffic.pool import Pool
-from explorer.model.traffic.queues import Spread, Stream, total_s
+from explorer.model.traffic.queues import Stream, total_s
 
 
 class Link(NamedTuple):
@@ -61,7 +61,11 @@ class Fleet:
         stages = [read_s + self.transfer.time_s(demand, self.per_s, level)]  # both long where the prompt is
         if some(self.fetch.mean_s):
             stages.append(self.fetch.time_s(demand, self.per_s, level))
-        return stages if self.front is self.back else [*stages, joining_s(self.back, level)]
+        return (
+            stages
+            if self.front is self.back
+            else [*stages, self.stack.engine.handoff_s + joining_s(self.back, level)]
+        )
 
     @cached_property
     def _means_s(self) -> list[Array]:
@@ -132,7 +136,10 @@ def apart(
 ) -> Fleet:
     reading = Pace(reading=pace.reading(stack, pools.prefill, demand, found.hit_rate)).stretched(error)
     decoding = Pace(decoding=pace.decoding(stack, pools.decode, demand, apart=True)).stretched(error)
-    transfer, front = transfer_link(stack, demand, pools), Pool(demand, reading, per_s, pools.prefill_replicas)
+    transfer, front = (
+        transfer_link(stack, demand, pools),
+        Pool(demand, reading, per_s, pools.prefill_replicas),
+    )
     return Fleet(
         stack,
         per_s,

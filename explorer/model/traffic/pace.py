@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     chunks: Array
     full: Array  # chunks in a full step
     lanes: Array
+    ready: Array  # those that have a prompt, when held prompts start
     attention_share: Array  # which grows with the square of the length
     hit_rate: Array
 
@@ -40,7 +41,7 @@ class Decoding(NamedTuple):
     step_s: tuple[Array, ...]  # with no prompt, at each of RUNGS
 
 
-NO_READING = Reading(0.0, 0.0, 0.0, 1.0, 1e9, 1.0, 0.0, 0.0)
+NO_READING = Reading(0.0, 0.0, 0.0, 1.0, 1e9, 1.0, 1.0, 0.0, 0.0)
 NO_DECODING = Decoding(1.0, 0.0, (0.0,) * len(RUNGS))
 
 
@@ -103,6 +104,11 @@ def prompt_for(stack: Stack, demand: Demand, hit_rate: Array) -> Prompt:
     return prompt._replace(span=Span(span.tokens * longer, span.prefix_tokens * longer, span.hit_rate))
 
 
+def ready_lanes(stack: Stack, plan: Plan) -> Array:
+    """Groups have queues of their own, so some of them have no prompt ready when the others start."""
+    return (1 + (plan.attention_dp - 1) * stack.engine.gather_share) * plan.pp
+
+
 def decoding(stack: Stack, plan: Plan, demand: Demand, *, apart: bool = False) -> Decoding:
     """The first token comes with the prompt, or in a pool `apart` from a step of its own."""
     most = np.maximum(np.floor(most_running(stack, plan, held_request(demand))), 1)
@@ -127,7 +133,15 @@ def reading(
     share = np.clip((attention_s[2] - attention_s[1] + attention_s[0]) / added_s, 0, 1)
     lanes = plan.attention_dp * plan.pp
     return Reading(
-        added_s * prompt.chunks / full, alone_s, beside_s, prompt.chunks, full, lanes, share, hit_rate
+        added_s * prompt.chunks / full,
+        alone_s,
+        beside_s,
+        prompt.chunks,
+        full,
+        lanes,
+        ready_lanes(stack, plan),
+        share,
+        hit_rate,
     )
 
 

@@ -30,6 +30,7 @@ class Scheduler(NamedTuple):
     most_running: float
     interval: int = 1  # prompts start in one step of so many, unless they queue
     tokens_per_step: float = 1.0
+    ready_lanes: int = 1  # that take the prompts which were held
 
 
 class Times(NamedTuple):
@@ -41,7 +42,7 @@ class Times(NamedTuple):
 
 class _Replica:
     def __init__(self, scheduler: Scheduler, jobs: Jobs) -> None:
-        self.table, self.most, self.interval, self.pace = scheduler
+        self.table, self.most, self.interval, self.pace, self.ready_lanes = scheduler
         self.ready_s, self.at, self.left, self.steps, self.room = (one.tolist() for one in jobs)
         self.ready_s.append(inf)
         self.admitted_s, self.first_s, self.done_s = ([0.0] * len(self.at) for _ in range(3))
@@ -82,7 +83,8 @@ class _Replica:
         """A step with prompts, if there are any. Each goes to the lane with the fewest tokens."""
         table, budget, earlier = self.table, self.table.chunk_tokens, self.prompts
         may_start = self.queued or not self.decoding or self.step % self.interval == 0
-        lanes, read = [(0.0, 0.0)] * table.lanes, list[int]()
+        width = table.lanes if self.queued or self.interval == 1 else max(self.ready_lanes, len(earlier))
+        lanes, read = [(0.0, 0.0)] * width, list[int]()
         self.prompts = deque()
         while lanes[0][0] < budget:
             if (one := earlier.popleft() if earlier else self._admit() if may_start else None) is None:

@@ -66,9 +66,17 @@ class Sizes(NamedTuple):
         busy, in_lane = np.minimum(count, read.lanes), np.maximum(read.full / read.lanes, 1)
         # Full chunks differ too: one that lies deep in a long prompt attends to more keys.
         deep = read.attention_share * _longest(busy, self.depth_cv)
-        uneven = np.minimum(_longest(count, np.sqrt(self.cv2)), in_lane * interval * (1 + deep) - 1)
+        uneven = _longest(count, np.sqrt(self.cv2))
+        if some(interval > 1):
+            # Of the many that were held, the longest is far out in the tail, and it goes on alone.
+            giant = np.minimum(self.work(self.exceeded_by(0.4 / count)), count) - 1
+            unready = (read.lanes / read.ready - 1) / np.maximum(read.lanes - 1, 1) * (count - 1)
+            uneven = np.where(interval > 1, np.maximum(uneven, giant) + unready, uneven)
+        uneven = np.minimum(uneven, in_lane * interval * (1 + deep) - 1) * np.maximum(
+            unfilled, 1 - 1 / interval
+        )
         waiting_s = waiting_s * np.where(read.lanes > 1, (1 + np.exp((1 - count) / read.lanes)) / 2, 1)
-        waiting_s = waiting_s + (self.slope_s(alone_s) - read.each_s) * uneven * unfilled / count
+        waiting_s = waiting_s + (self.slope_s(alone_s) - read.each_s) * uneven / count
         return read.each_s * (1 + (1 - unfilled) * deep / np.sqrt(in_lane)) + waiting_s
 
     def packed_s(self) -> Array:

@@ -42,8 +42,12 @@ class StepTable:
             total: Array = step(stack, plan, batch).total
             return np.broadcast_to(total, shape)
 
-        self._decode = seconds(Batch(np.maximum(sequences, 1), contexts), len(sequences), contexts.size).tolist()
-        self._decode[0] = [self._decode[0][0]] * contexts.size  # with no sequence, there is no context to read
+        self._decode = seconds(
+            Batch(np.maximum(sequences, 1), contexts), len(sequences), contexts.size
+        ).tolist()
+        self._decode[0] = [
+            self._decode[0][0]
+        ] * contexts.size  # with no sequence, there is no context to read
         fills, tokens = np.array(self._fills)[:, None, None], np.array(self._tokens)[None, :]
         mixed = Batch(sequences, 1.0, fills, tokens)
         self._mixed = seconds(mixed, len(fills), len(sequences), tokens.size).tolist()

@@ -48,7 +48,10 @@ def _queue_s(pool: Pool, level: str, steps: _Steps) -> Array:
     wait_s = steps.service_s * stream.ahead(level, load, sizes.cv2)
     if share is None:
         stall_s = (
-            steps.busy * np.minimum(sizes.alone_s(steps.alone_s, 1 + sizes.cv2), steps.full_s) / 2 * (read.lanes > 1)
+            steps.busy
+            * np.minimum(sizes.alone_s(steps.alone_s, 1 + sizes.cv2), steps.full_s)
+            / 2
+            * (read.lanes > 1)
         )
     else:
         # With even gaps, the prompt before has a head start.
@@ -94,6 +97,7 @@ def first_token_s(pool: Pool, level: str) -> Array:
     steps, share = _steps(pool, level), LEVELS[level]
     held_s = pool.interval * steps.plain_s
     held_s = held_s + (1 - 1 / pool.interval) * (steps.round_s - held_s) * (level == "p99")
+    held_s = held_s * -np.expm1(-np.maximum(pool.running(level) - 1, 0))  # an idle replica starts at once
     turn = held_s * (1 + steps.busy) / 2, held_s * np.minimum((1 - (share or 0.5)) * (1 + steps.busy), 1)
     mean_s = _queue_s(pool, "mean", steps)
     queue = mean_s, _queue_s(pool, level, steps) if share else mean_s

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from explorer.cluster.records import Nest, map_arrays
-from explorer.schema.batch import Vector
 from explorer.model.arrays import TINY, Array
 from explorer.model.serving.memory import chance_of_fitting, reusable_tokens
 from explorer.model.serving.prefix import Reuse
@@ -15,6 +14,7 @@ from explorer.model.traffic import fleet as fleets
 from explorer.model.traffic import money, pace
 from explorer.model.traffic.demand import Demand
 from explorer.model.traffic.fleet import Fleet
+from explorer.schema.batch import Vector
 from explorer.workloads.serving import conditions
 from explorer.workloads.serving.inputs import Deployment, Problem
 from explorer.workloads.serving.outcomes import replica_columns

@@ -10,6 +10,7 @@ from explorer.model.serving.records import Plan, Stack, Traffic
 from explorer.model.serving.step import tokens_per_step
 from explorer.model.traffic.demand import Demand, Requests
 from explorer.model.traffic.fleet import Fleet, Link
+from explorer.model.traffic.pace import ready_lanes
 from explorer.model.traffic.replay import Jobs, Scheduler, Times, replay_pool, through_links
 from explorer.model.traffic.step_table import StepTable
 from explorer.model.traffic.summary import Values, period_s
@@ -97,7 +98,7 @@ def _pool(stack: Stack, plan: Plan, replicas: Any, jobs: Jobs, most: float, inte
     pace = _one(tokens_per_step(stack))
     longest = float((jobs.cached_tokens + jobs.fresh_tokens + pace * jobs.steps).max())
     table, start_s = StepTable(stack, plan, most, longest), jobs.ready_s.min()
-    scheduler = Scheduler(table, most, int(interval), pace)
+    scheduler = Scheduler(table, most, int(interval), pace, round(_one(ready_lanes(stack, plan))))
     found = replay_pool(scheduler, jobs._replace(ready_s=jobs.ready_s - start_s), int(_one(replicas)))
     return Times(found.admitted_s + start_s, found.first_s + start_s, found.done_s + start_s, found.request_s)
 
@@ -126,7 +127,8 @@ def replay(
     else:
         reading = jobs._replace(steps=0 * steps, room=_room(stack, pools.prefill, prompts, 0 * outputs))
         read_s = _pool(stack, pools.prefill, pools.prefill_replicas, reading, np.inf).done_s
-        jobs = Jobs(_over(fleet.transfer, read_s, prompts), prompts, 0 * prompts, steps + 1, room)
+        moved_s = _over(fleet.transfer, read_s, prompts) + _one(stack.engine.handoff_s)
+        jobs = Jobs(moved_s, prompts, 0 * prompts, steps + 1, room)
         times = _pool(stack, pools.decode, pools.decode_replicas, jobs, most)
     too_long = int((room[measured] * _one(pools.decode.attention_dp) > 1).sum())
     share = float(cached.sum() / requests.input_tokens.sum())

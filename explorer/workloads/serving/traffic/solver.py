@@ -1,6 +1,6 @@
 """Each design's deployment under traffic: the one that meets the demand and the bounds with most to spare."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +23,8 @@ from explorer.workloads.serving.traffic.outcomes import outcomes
 from explorer.workloads.serving.traffic.split import least_of_each, split_pools
 from explorer.workloads.serving.traffic.strain import columns_of, cost_of
 
-INTERVALS = (1, 4, 16)  # for a replica with data-parallel attention
+INTERVALS = (1, 4, 8, 16)
+UNBOUNDED_HOLD = 0.5  # where nothing limits the first token, prompts are held only if that doubles the margin
 # A lower cap on the batch keeps steps short in a burst, and makes its requests queue.
 CAPS = 0.75 ** np.arange(1, 13)
 CAPPED_PLANS = 4  # of a design that has no deployment within the bounds
@@ -34,20 +35,25 @@ _EASED_BY_CAP = ("tpot_", "user_tokens", "memory_", "running_")
 class TrafficSolver(ServingSolver):
     demand: Demand
 
-    def _scored(self, problem: Problem, owner: Vector, pools: Pools, interval: Vector) -> Deployments:
-        """With the batch as large as may be; or smaller, where a design then misses less."""
+    def _scored(self, problem: Problem, owner: Vector, pools: Pools, intervals: Sequence[int]) -> Deployments:
+        """At the best interval, with the batch as large as may be; or smaller, where a design then misses less."""
         own, demand = rows_of(problem, owner), self.demand
-        most = tightest_cap(own, pools, demand)
-        one = Deployment(pools, most + 0 * interval, prefill_interval=interval)
+        most = tightest_cap(own, pools, demand) + np.zeros((len(owner), 1))
+        one = Deployment(pools, most, prefill_interval=np.array([intervals], float))
         fleet, columns = columns_of(own, demand, one)
         cost = np.array(cost_of(own.bounds, columns))
+        if not any(bound.column.startswith("ttft_") for bound in own.bounds):
+            cost = np.where((cost < 0) & (one.prefill_interval > 1), UNBOUNDED_HOLD * cost, cost)
+        figures = (one.prefill_interval, fleet.back.running("p99"), cost, *columns.values())
+        interval, running, cost, *best = least(cost, figures)
+        one, columns = one._replace(prefill_interval=interval), dict(zip(columns, best, strict=True))
         eased = [bound for bound in own.bounds if bound.column.startswith(_EASED_BY_CAP)]
         others = [bound for bound in own.bounds if not bound.column.startswith(_EASED_BY_CAP)]
         met = np.bincount(owner, cost[:, 0] <= 0)[owner, None] > 0
         hopeful = ~met & (miss(eased, columns) > 0) & (miss(others, columns) == 0) & (own.concurrency == 0)
-        if len(again := np.flatnonzero(hopeful & (fleet.load < 1))):
+        if len(again := np.flatnonzero(hopeful & (columns["load"] < 1))):
             again = again[least_of_each(owner[again], cost[again], CAPPED_PLANS)]
-            own, some, running = rows_of((own, one, fleet.back.running("p99")), again)
+            own, some, running = rows_of((own, one, running), again)
             caps = np.hstack([some.concurrency, np.maximum(np.floor(running * CAPS), 1)])
             costs = np.asarray(
                 cost_of(own.bounds, columns_of(own, demand, some._replace(concurrency=caps))[1])
@@ -56,16 +62,15 @@ class TrafficSolver(ServingSolver):
         return Deployments(owner, one, cost)
 
     def _together(self, problem: Problem, field: Field, only_best: bool) -> Deployments:
-        plan_at, interval_at = np.nonzero((field.plans.attention_dp > 1) | (np.array(INTERVALS) == 1))
-        owner, plans = rows_of(field, plan_at)
+        owner, plans = field
         pools = Pools(plans, 0.0, plans, most_replicas(rows_of(problem, owner), plans), np.True_)
-        return self._scored(problem, owner, pools, np.array(INTERVALS, float)[interval_at, None])
+        return self._scored(problem, owner, pools, INTERVALS)
 
     def _apart(
         self, problem: Problem, decoders: Field, prefillers: Field, only_best: bool
     ) -> Iterator[Deployments]:
         for owner, pools in split_pools(problem, self.demand, decoders, prefillers, only_best=only_best):
-            found = self._scored(problem, owner, pools, np.ones((len(owner), 1)))
+            found = self._scored(problem, owner, pools, (1,))
             yield rows_of(found, best_of_each([owner, *pools.decode], [found.cost]))
 
     def options(

@@ -152,13 +152,17 @@ class _Splitter:
 
     def _estimate(self, own: Problem, back: Pace, pools: Pools, fronts: _Fronts) -> Vector:
         most = np.where(own.concurrency > 0, own.concurrency, np.inf)
-        pool = Pool(self.demand, back, self.per_s, pools.decode_replicas, most, ceiling_per_s=self.per_s / fronts.load)
+        pool = Pool(
+            self.demand, back, self.per_s, pools.decode_replicas, most, ceiling_per_s=self.per_s / fronts.load
+        )
         link, names = transfer_link(own.stack, self.demand, pools), bounded(own)
         columns = Deployment(pools, np.nan).columns
         columns["load"] = np.maximum(np.maximum(pool.load, fronts.load), link.load(self.per_s))
         for (name, level), front_ms in zip(_ttft_names(own).items(), fronts.ttft_ms, strict=True):
             moved_s = link.time_s(self.demand, self.per_s, level)
-            columns[name] = front_ms + 1e3 * (own.stack.engine.request_s + moved_s + joining_s(pool, level))
+            columns[name] = front_ms + 1e3 * (
+                own.stack.engine.request_s + own.stack.engine.handoff_s + moved_s + joining_s(pool, level)
+            )
         for end, level in LEVELS.items():
             if f"tpot_{end}" in names or (level == "mean" and "user_tokens_per_s" in names):
                 columns[f"tpot_{end}"] = 1e3 * pool.plain_at(level) / tokens_per_step(own.stack)
