@@ -56,7 +56,7 @@ def rank_plans(scorer: Scorer, design: Design, top: int, draws: int = 256, seed:
     _, allocation, columns = scorer.trace(solved, scorer.nominal)
     moved = [name for name in COLUMNS if name in columns_of(space.workload.kind)]
     values = {name: ranked.cells[name] for name in (*PLAN_KNOBS, *moved) if name in ranked.cells}
-    for name in (name for name in moved if name not in values and not space.workload.lacks(name)):
+    for name in (name for name in moved if name not in values and name in columns):
         values[name] = per_design(columns[name], len(ranked)).astype(TYPES[COLUMNS[name].type])
     values["bottleneck"] = per_design(
         space.workload.bottlenecks(space.catalog, ranked, allocation, columns), len(ranked)

@@ -36,7 +36,7 @@ class TrafficSolver(ServingSolver):
     demand: Demand
 
     def _scored(self, problem: Problem, owner: Vector, pools: Pools, intervals: Sequence[int]) -> Deployments:
-        """At the best interval, with the batch as large as may be; or smaller, where a design then misses less."""
+        """At the best interval, with the largest batch; or a smaller one, where a design then misses less."""
         own, demand = rows_of(problem, owner), self.demand
         most = tightest_cap(own, pools, demand) + np.zeros((len(owner), 1))
         one = Deployment(pools, most, prefill_interval=np.array([intervals], float))
@@ -45,7 +45,7 @@ class TrafficSolver(ServingSolver):
         if not any(bound.column.startswith("ttft_") for bound in own.bounds):
             cost = np.where((cost < 0) & (one.prefill_interval > 1), UNBOUNDED_HOLD * cost, cost)
         figures = (one.prefill_interval, fleet.back.running("p99"), cost, *columns.values())
-        interval, running, cost, *best = least(cost, figures)
+        interval, running, cost, *best = map(np.asarray, least(cost, figures))
         one, columns = one._replace(prefill_interval=interval), dict(zip(columns, best, strict=True))
         eased = [bound for bound in own.bounds if bound.column.startswith(_EASED_BY_CAP)]
         others = [bound for bound in own.bounds if not bound.column.startswith(_EASED_BY_CAP)]
