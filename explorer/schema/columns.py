@@ -103,11 +103,16 @@ WORK_COLUMNS = group(
     gpus_used=count("GPUs", "GPUs at work; the rest are paid for, and serve as spares"),
     dp=count("", "Data-parallel replicas; in serving, those that decode"),
     memory_gb=number("GB", "Memory in use on the fullest GPU"),
-    p_fits=number("", "The chance that the plan fits in memory", title="Chance of fitting", share=True,
-                  more_is_better=True),
 ) | group(
     "Failures",
     mtbf_hours=number("h", "Mean time between interruptions of the job, or of a replica",
                       more_is_better=True),
+)
+
+# For a kind of workload that knows how sure its memory is.
+FIT_COLUMNS = group(
+    "Step",
+    p_fits=number("", "The chance that the plan fits in memory", title="Chance of fitting", share=True,
+                  more_is_better=True),
 )
 # fmt: on

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from explorer.schema.columns import FASTER, WORK_COLUMNS, count, group, number, text
+from explorer.schema.columns import FASTER, FIT_COLUMNS, WORK_COLUMNS, count, group, number, text
 from explorer.schema.designs import FLOATS, PROFILE, Designs
 from explorer.schema.keys import choices
 from explorer.schema.knobs import plan_knob
@@ -81,7 +81,7 @@ TRAFFIC_COLUMNS = group(
                                          "rented", title="Cost per 1M output tokens, peak rented"),
 )
 
-COLUMNS = group(
+COLUMNS = FIT_COLUMNS | group(
     "Serving",
     output_tokens_per_s=_rated("tokens/s", "Delivered by all the replicas; with traffic, a mean over the day",
                                headline=True, title="Output", more_is_better=True, remedy=FASTER),

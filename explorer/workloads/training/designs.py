@@ -3,7 +3,7 @@
 from functools import partial
 
 from explorer.model.training.checkpoints import CHECKPOINTS
-from explorer.schema.columns import FASTER, WORK_COLUMNS, count, group, number
+from explorer.schema.columns import FASTER, FIT_COLUMNS, WORK_COLUMNS, count, group, number
 from explorer.schema.designs import FLOATS, PROFILE, Designs
 from explorer.schema.keys import choices
 from explorer.schema.knobs import plan_knob
@@ -64,7 +64,7 @@ class TrainingDesigns(Designs):
 
 _seconds, _timed = partial(number, "s"), partial(number, follows_speed=True)
 
-COLUMNS = group(
+COLUMNS = FIT_COLUMNS | group(
     "Step",
     step_time_s=_seconds("One optimizer step", headline=True),
     tokens_per_s=number("tokens/s", "Training rate while running", headline=True, more_is_better=True,
