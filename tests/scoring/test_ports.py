@@ -81,6 +81,7 @@ def test_a_run_of_lora_that_names_its_software_has_that_recipes_settings(tmp_pat
 def test_maxtext_holds_its_state_in_16_bits_unless_told_otherwise():
     plan = FLAT | {"software": "maxtext-2026", "zero_stage": 3, "recompute": "full"}
     usual, wide = (row_of(LLAMA, plan | more, gpus=64) for more in ({}, {"optimizer_precision": "fp32"}))
+    assert usual["optimizer_precision"] == "bf16"  # so that an export to another framework writes it
     assert wide["memory_gb"] - usual["memory_gb"] == pytest.approx(8 * 70.55 / 64, rel=0.01)
 
 

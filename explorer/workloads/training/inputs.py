@@ -68,7 +68,12 @@ def with_profile(catalog: Catalog, designs: TrainingDesigns) -> TrainingDesigns:
         given, layers = getattr(designs, knob), getattr(designs, f"{knob}_layers")
         designs = designs.filled(**{knob: np.where((given == way) & (layers == 0), "none", given)})
         designs = designs.filled_where_open(**{knob: np.where(layers > 0, way, np.array(None))})
-    return with_traits(catalog, "software", designs)
+    state = each(
+        lambda name: catalog.entry("software", name).get("optimizer_precision"),
+        designs.software,
+        dtype=object,
+    )
+    return with_traits(catalog, "software", designs.filled_where_open(optimizer_precision=state))
 
 
 def _codes(designs: TrainingDesigns, knob: str) -> Vector:
@@ -90,8 +95,7 @@ def problem_of(figures: Figures, designs: TrainingDesigns, allocation: Allocatio
 
     def state_bytes(software: str, precision: str | None) -> float:
         profile = figures.catalog.entry("software", software)
-        narrow = (precision or profile.get("optimizer_precision")) == "bf16"
-        return float(profile.get("bf16_state_bytes", 4)) if narrow else FP32_STATE_BYTES
+        return float(profile.get("bf16_state_bytes", 4)) if precision == "bf16" else FP32_STATE_BYTES
 
     settings = Settings(
         element_bytes=each(FORMAT_BYTES.get, designs.precision),
