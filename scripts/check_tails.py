@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import explorer
-from explorer.analysis.replay import Replay, replay_row
+from explorer.analysis.replay import Replay, deployed, replay_row
 from explorer.scoring.score import Scorer
 from explorer.space.workload import changed_workload
+from explorer.workloads.serving.traffic.outcomes import fleet_of
 
 # A model, an accelerator, the GPUs of a replica, and its plan.
 REPLICAS = (
@@ -26,6 +27,7 @@ REPLICAS = (
 LENGTHS = ((2048, 256), (512, 512), (8000, 200), (300, 60), (1024, 1024))
 SPREADS = ((0, 0), (0.5, 0.5), (1, 1), (2, 1), (1.5, 0.3))
 BURSTINESS = (1, 1, 2, 4)
+INTERVALS = (1, 1, 4, 16)
 LOADS = (0.2, 0.4, 0.6, 0.8, 0.9)
 COLUMNS = ("ttft_p50_ms", "ttft_p99_ms", "tpot_p50_ms", "tpot_p99_ms")
 
@@ -36,6 +38,7 @@ class Point(NamedTuple):
     split: bool
     load: float
     workload: dict[str, Any]
+    interval: int = 1
 
 
 def grid(points: int, seed: int) -> Iterator[Point]:
@@ -56,9 +59,8 @@ def grid(points: int, seed: int) -> Iterator[Point]:
         if rng.random() < 0.2:
             workload |= {"prefix_fraction": 0.7, "prefix_working_set_tokens": pick((1e6, 2e7))}
         split = bool(rng.random() < 0.3)
-        yield Point(
-            at % len(REPLICAS), pick((2, 4, 12) if split else (1, 2, 4, 12)), split, pick(LOADS), workload
-        )
+        replicas, interval = (pick((2, 4, 12)), 1) if split else (pick((1, 2, 4, 12)), pick(INTERVALS))
+        yield Point(at % len(REPLICAS), replicas, split, pick(LOADS), workload, interval)
 
 
 def trace_grid(trace: Path) -> Iterator[Point]:
@@ -75,12 +77,12 @@ def replayed(point: Point, requests: int | None = None) -> Replay:
     cluster = {"accelerator": accelerator, "gpus": max(gpus * point.replicas, 8)}
     plan = plan | {"pp": 1, "disaggregated": point.split}
     space = explorer.load_space({"workload": workload, "cluster": cluster, "plan": plan})
-    row = explorer.evaluate(space, draws=1)
-    rate = point.load * row["capacity_requests_per_s"]
+    scorer, work = Scorer(space), space.workload
+    row = explorer.evaluate(space, draws=1) | {"prefill_interval": point.interval}
+    own, deployment = deployed(scorer, work, row)
+    rate = work.demand.requests_per_s * point.load / fleet_of(own, work.demand, deployment).load.item()
     sets = [f"workload.traffic.requests_per_s={rate}"]
-    return replay_row(
-        Scorer(space), row, changed_workload(space.workload, space.workload.values(), sets), requests
-    )
+    return replay_row(scorer, row, changed_workload(work, work.values(), sets), requests)
 
 
 def ratios(result: Replay) -> list[float]:

@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 
 from explorer.errors import InputError
 from explorer.model.traffic.demand import Requests
+from explorer.model.traffic.summary import MOST_BLOCKS
 from explorer.readers.text import decoded, read_bytes
 
 MAX_TRACE_BYTES = 2**31
 MOST_TOKENS = 2**27
 MOST_LEFT_OUT = 0.5  # of the rows; with more, the column does not hold what its name says
+MOST_TITLE_LINES = 30
 LONGEST_SPAN_S = 3 * 365 * 86400
 USUAL_BLOCK_TOKENS = 512
 
@@ -56,10 +58,13 @@ def _plain(heading: str) -> str:
 
 
 def _delimited(data: bytes) -> pl.DataFrame:
-    if data[:4].lower() == b"sep=":  # a spreadsheet's own first line
-        data = data.partition(b"\n")[2]
-    data = re.sub(rb"\A(?:[ \t,;]*(?:#[^\n]*)?\n)+", b"", data)
-    heading = data[:10_000].partition(b"\n")[0].decode(errors="ignore")
+    # Titles, comments or a spreadsheet's own first line may stand above the headings.
+    lines = data[:100_000].split(b"\n")[:MOST_TITLE_LINES]
+    known = {*_TIMES.split(), *_INPUTS.split(), *_OUTPUTS.split()}
+    texts = [line.decode(errors="ignore") for line in lines]
+    counts = [sum(_plain(cell) in known for cell in re.split(r"[,;\t|]", text)) for text in texts]
+    at = counts.index(max(counts))
+    data, heading = data[sum(len(line) + 1 for line in lines[:at]) :].lstrip(b"# "), texts[at]
     separator = max(",;\t|", key=lambda one: len(next(csv.reader([heading], delimiter=one), [])))
     return pl.read_csv(
         data, separator=separator, infer_schema=False, comment_prefix="#", truncate_ragged_lines=True
@@ -211,6 +216,9 @@ def read_requests(path: Path) -> Requests:
             "mend the stray one, or name their unit in the heading, as in timestamp_ms"
         )
     requests = Requests(arrival_s - arrival_s[0], prompts.round(), outputs.round())
-    if hashes := _find(frame, _HASHES):
-        return Requests(*requests[:3], *_blocks(frame[hashes[0]].gather(kept), prompts))
-    return requests
+    if not (hashes := _find(frame, _HASHES)):
+        return requests
+    blocks = _blocks(frame[hashes[0]].gather(kept), prompts)
+    if len(blocks[0]) >= MOST_BLOCKS:
+        raise InputError(f"{path}: has more than {MOST_BLOCKS:,} block hashes; cut it to a busy day")
+    return Requests(*requests[:3], *blocks)

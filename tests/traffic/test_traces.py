@@ -45,6 +45,7 @@ LAYOUTS = {
     "german": lines("sep=;\nTime;Input tokens;Output tokens\n", "{t},5;{i};{o}").replace("1200", "1.200"),
     "array": json.dumps([{"time": t, "isl": i, "osl": o} for t, i, o in reversed(ROWS)]),
     "windows": PLAIN.replace("\n", "\r\n").encode("utf-16"),
+    "titled": "Requests of 5 January\n\n" + PLAIN,
     "gzip": gzip.compress(PLAIN.encode()),
 }
 

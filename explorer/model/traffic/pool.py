@@ -77,7 +77,7 @@ class Pool:
             batch, stay_s = self.batch, self.steps * self.mean_s
             # A larger batch slows the steps, and so lasts: the swings that matter are longer than one stay.
             slope_s = (stay_s[-1] - stay_s[0]) / np.maximum(batch[-1] - batch[0], 1)
-            feedback = np.minimum(self.stream.per_s * slope_s, MOST_LOAD)
+            feedback = np.clip(self.stream.per_s * slope_s, 0, MOST_LOAD)
             leaving = (1 - 1 / (1 + self.stream.demand.outputs.cv2)) / 2
             cv2 = leaving + feedback * (self._cv2 - leaving)
             others = self.stream.crowd(level, stay_s / (1 - feedback), cv2, self._reading) * (1 - feedback)

@@ -21,8 +21,10 @@ from explorer.model.traffic.demand import (
 
 Values = NDArray[Any]
 HOURS = 24
-NEIGHBOURS = 64
+NEIGHBOURS = 64  # over which a request's weight is taken
 MOST_SAMPLES = 50_000  # of the requests, for a quantile
+_PLACE_BITS = np.uint64(28)
+MOST_BLOCKS = 2 ** int(_PLACE_BITS)
 
 
 def table(values: Values) -> Table:
@@ -117,8 +119,11 @@ def _reuse(requests: Requests) -> tuple[Values, float, Table]:
     blocks, ends = requests.blocks, requests.block_ends
     if blocks is None or ends is None or not len(blocks):
         return np.zeros(len(requests.arrival_s)), 0.0, ()
-    order = np.argsort(blocks, kind="stable")
-    again = np.flatnonzero(np.diff(blocks[order]) == 0)
+    # Each use's place under 36 bits of its block's hash: one plain sort, in which few blocks ever collide.
+    names = blocks.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> _PLACE_BITS
+    keys = np.sort(names << _PLACE_BITS | np.arange(len(blocks), dtype=np.uint64))
+    order = (keys - (keys >> _PLACE_BITS << _PLACE_BITS)).astype(np.int64)
+    again = np.flatnonzero(np.diff(keys >> _PLACE_BITS) == 0)
     used, ages = order[again + 1], np.sort(order[again + 1] - order[again])
     seen = np.bincount(np.searchsorted(ends, np.sort(used), side="right"), minlength=len(ends))
     reusable = np.minimum(seen * requests.block_tokens, requests.input_tokens - 1)
