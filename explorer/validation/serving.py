@@ -53,6 +53,7 @@ from explorer.workloads.serving.inputs import Problem, stack_of, with_profile
 MOST_TOKENS = 2**27
 MOST_IN_FLIGHT = 1e9
 NOISE = {"aggregated": 0.07, "disaggregated": 0.12, "one pool": 0.2}
+DENSE_NOISE = 0.045  # of continuous batching without experts, whose recipes differ little
 PREFILL_SHARES = np.arange(1, 8) / 8  # of the GPUs, where `prefill_gpus` is blank
 LENT_KV_SHARE = 0.1  # of the HBM, for a run that the model says does not fit
 
@@ -246,7 +247,8 @@ def _case(row: Row, reader: Reader) -> Case:
         "pools": pools,
         "experts": "wide (ep over 8)" if run.pools.decode.ep > 8 else "ep up to 8",
     }
-    case = Case(run, f"{name} on {design['accelerator']}", labels, NOISE[pools], family_of(shape))
+    noise = DENSE_NOISE if formula is modes.continuous and not shape.experts else NOISE[pools]
+    case = Case(run, f"{name} on {design['accelerator']}", labels, noise, family_of(shape))
     if mode != open_loop.MODE:
         return case
     loop = open_loop.open_loop(row, run.traffic, split=pools == "disaggregated")
@@ -317,6 +319,7 @@ SERVING = Kind(
     predict=_predict,
     constants=serving_constants,
     claim=_claim,
+    ratio_trust=1.5,
     job=("model", "weight_precision", "precision", "mode", "input_tokens", "output_tokens", "concurrency",
          "speculative", "gpus"),
 )  # fmt: skip
