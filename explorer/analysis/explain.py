@@ -87,6 +87,7 @@ def explain(run: Run, design_id: str) -> Explanation:
     result["breakdowns"] = breakdowns(scorer, solved, row, trace)
     result["bottleneck_words"] = space.workload.bottleneck_words(row)
     result["quote"] = quote = _quote(row, design)
+    result["notes"] += space.workload.notes(row)
     result["notes"] += [*_money_notes(space, row, quote, trace), *_use_notes(row), *_network_notes(row)]
     result["departures"] = list(departures_of(run, row))
     result["changes"] = best_changes(space, changes)

@@ -10,6 +10,7 @@ from explorer.analysis.replay import deployed
 from explorer.analysis.subject import Row
 from explorer.errors import InputError
 from explorer.exports.launch import comment
+from explorer.model.arrays import Array
 from explorer.model.serving.memory import drafts, memory
 from explorer.model.serving.records import Plan
 from explorer.scoring.score import Scorer
@@ -37,6 +38,7 @@ class Replica(NamedTuple):
     interval: int
     spare_experts: int  # copies that fill the places left over
     static_share: float  # of the HBM: the weights and the KV cache
+    whole_share: float  # and the working memory, so that the cache gets the room that it was scored with
 
     @property
     def gpus(self) -> int:
@@ -50,7 +52,6 @@ class Served(NamedTuple):
     replicas: list[Replica]
     chunk_tokens: int
     longest_tokens: int
-    memory_share: float
     drafts: int
 
     @property
@@ -77,6 +78,9 @@ def served_by(scorer: Scorer, work: Serving, row: Row, engine: str) -> Served:
     stack, pools = own.stack, deployment.pools
     per_server = scorer.space.catalog.entry("accelerator", row["accelerator"])["gpus_per_server"]
 
+    def share(size_bytes: Array) -> float:
+        return math.floor(round(1e3 * float(np.ravel(size_bytes / stack.hbm_bytes)[0]), 6)) / 1e3
+
     def replica(role: str, count: int, plan: Plan) -> Replica:
         tp, attention_dp, pp, ep = (int(size) for size in plan)
         if not splits_evenly(work.shape, tp):
@@ -86,20 +90,21 @@ def served_by(scorer: Scorer, work: Serving, row: Row, engine: str) -> Served:
         gpus, held = tp * attention_dp * pp, memory(stack, plan)
         servers = next(n for n in range(math.ceil(gpus / per_server), gpus + 1) if gpus % n == 0)
         most = min(row["concurrency"], int(stack.engine.max_batch) * attention_dp * pp)
+        static = held.weights + held.kv_room
         return Replica(
             role, count, tp, attention_dp, pp, ep, servers,
             most_running=None if role == PREFILL else most,
             interval=interval_of(work, row) if role == BOTH else 1,
             spare_experts=-int(work.shape.experts) % ep,
-            static_share=math.floor(100 * np.ravel((held.weights + held.kv_room) / stack.hbm_bytes)[0]) / 100,
+            static_share=share(static),
+            whole_share=share(static + held.working),
         )  # fmt: skip
 
     replicas = [replica(DECODE if row["disaggregated"] else BOTH, row["dp"], pools.decode)]
     if row["disaggregated"]:
         replicas.insert(0, replica(PREFILL, row["prefill_replicas"], pools.prefill))
     longest = int((own.traffic.input_tokens + own.traffic.output_tokens) // _PAGE_TOKENS + 1) * _PAGE_TOKENS
-    share = float(stack.engine.gpu_memory_utilization)
-    return Served(work, replicas, int(stack.engine.chunk_tokens), longest, share, int(drafts(stack)))
+    return Served(work, replicas, int(stack.engine.chunk_tokens), longest, int(drafts(stack)))
 
 
 def prediction(work: Serving, row: Row) -> str:

@@ -49,7 +49,7 @@ def _command(served: Served, one: Replica, row: Row) -> Iterator[str]:
         yield "--quantization fp8"
     as_weights = row["kv_precision"] == row["precision"] and row["precision"] in _DTYPES
     yield f"--kv-cache-dtype {'auto' if as_weights else _KV_DTYPES[row['kv_precision']]}"
-    yield f"--gpu-memory-utilization {served.memory_share:g}"
+    yield f"--gpu-memory-utilization {one.whole_share:g}"
     yield f"--max-model-len {served.longest_tokens}"
     # Both are for each data-parallel rank, and the tokens of a step include those that decode.
     sequences = math.ceil((one.most_running or 0) / one.attention_dp)

@@ -176,6 +176,10 @@ class Workload(ABC, Generic[Plans]):
         """Why this job leaves a column of its kind empty, if it does."""
         return None
 
+    def notes(self, row: Row) -> Iterator[str]:
+        """What `explain` and the report say of one design, beside its figures."""
+        yield from ()
+
     def own_reason(self, row: Row) -> tuple[str, str] | None:
         """For a row that breaks a limit: `violated` and `reason`, where it can say them better."""
         return None

@@ -160,6 +160,25 @@ def test_one_pool_is_exported_as_it_was_scored(tmp_path):
         explorer.export(run, design, "megatron")
 
 
+def test_vllm_is_given_the_kv_room_that_a_tuned_engine_was_scored_with(tmp_path):
+    plan = {"tp": 4, "pp": 1, "disaggregated": False}
+    run, design = swept(document({"requests_per_s": 5}, plan=plan), tmp_path / "run")
+    share = float(
+        launched(explorer.export(run, design, "vllm")["text"], tmp_path)["--gpu-memory-utilization"]
+    )
+    as_vllm = plan | {"software": "vllm-2026", "kv_precision": "fp8", "gpu_memory_utilization": share}
+    row = explorer.evaluate(document({"requests_per_s": 5}, plan=as_vllm), draws=1)
+    assert row["kv_capacity_tokens"] == pytest.approx(run.row(design)["kv_capacity_tokens"], rel=0.005)
+
+
+def test_explain_gives_the_price_list_and_what_renting_the_peak_saves(tmp_path):
+    traffic, plan = {"requests_per_s": 3, "peak_to_mean": 4}, {"tp": 2, "pp": 1, "disaggregated": False}
+    run, design = swept(document(traffic, plan=plan), tmp_path / "run")
+    row, text = run.row(design), said("explain", run.path, design)
+    assert f"tokens cost ${row['usd_per_million_input_tokens']:.3g} for input and $" in text
+    assert 0 < row["base_gpus"] < 32 and f"Owning {row['base_gpus']} GPUs and renting the rest" in text
+
+
 def test_two_pools_of_experts_are_exported_with_a_role_each(tmp_path):
     plan = {"tp": 2, "attention_dp": 12, "ep": 24, "pp": 1, "disaggregated": True, "concurrency": 1200}
     space = document(

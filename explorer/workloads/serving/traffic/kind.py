@@ -1,6 +1,6 @@
 """Serving with `[workload.traffic]`. It holds all that the model needs of a trace, and reads it only once."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from explorer.model.serving.records import Traffic
 from explorer.model.traffic.demand import Demand
 from explorer.model.transformer import Shape
 from explorer.schema.batch import Vector
-from explorer.wording import number
+from explorer.wording import money, number, percent
 from explorer.workloads.base import Row, Workload
 from explorer.workloads.serving.designs import ServingDesigns
 from explorer.workloads.serving.inputs import Problem, deployment_of
@@ -97,6 +97,25 @@ class TrafficServing(Serving):
         if column == "usd_per_million_cached_tokens" and not self.prefix_fraction:
             return "needs prefixes to reuse: give workload.prefix_fraction, or a trace with block hashes"
         return None
+
+    def notes(self, row: Row) -> Iterator[str]:
+        if row["load"] >= 1:  # the prices are over tokens that it does not deliver
+            return
+        prices = [
+            f"{money(usd)} for {kind}"
+            for kind, name in (("input", "input"), ("cached input", "cached"), ("output", "output"))
+            if (usd := row[f"usd_per_million_{name}_tokens"]) is not None
+        ]
+        yield f"As a price list, a million tokens cost {', '.join(prices[:-1])} and {prices[-1]}."
+        full = f"Over a day the fleet is {percent(row['mean_load'])} full."
+        if row["base_gpus"] >= row["gpus_used"]:
+            yield f"{full} Renting its peak by the hour would not pay."
+            return
+        owned = f"Owning {row['base_gpus']:,} GPUs and renting the rest" if row["base_gpus"] else "Renting it"
+        yield (
+            f"{full} {owned} by the hour would bring the whole cost of a million output tokens from "
+            f"{money(row['usd_per_million_tokens'])} to {money(row['hybrid_usd_per_million_tokens'])}."
+        )
 
     def own_reason(self, row: Row) -> tuple[str, str] | None:
         if row["load"] < 1:
