@@ -54,6 +54,7 @@ USES = {
     "ecmp": Use("routing", "ECMP routing"),
     "oversubscription": Use("routing", "an oversubscribed fabric"),
 }
+OF_UPLINKS = ("ecmp", "oversubscription")  # which a fabric of one tier does not use
 SERVER_GPUS = 8  # a scale-up domain of more is a large one
 _BITS = {"16-bit": ("bf16", "fp16"), "8-bit": ("fp8", "int8"), "4-bit": ("fp4", "int4")}
 

@@ -15,7 +15,7 @@ from explorer.cluster.coverage import CONTEXT, NOWHERE, Coverage, distances, lea
 from explorer.cluster.figures import Figures
 from explorer.cluster.machine import looked_up
 from explorer.cluster.maturity import is_what_if
-from explorer.model.arrays import Array
+from explorer.model.arrays import TINY, Array
 from explorer.schema.batch import Vector, each
 from explorer.schema.designs import Designs
 from explorer.schema.power import full_speed_w, rated_w
@@ -104,6 +104,11 @@ def distances_of(
     }
 
 
+def by_time(timing: Timing) -> Timing:
+    """For labels, a fabric counts by the time that waits for it; its variance goes with the square."""
+    return timing._replace(fabric_share=np.sqrt(timing.fabric_share))
+
+
 def gap_of(
     catalog: Catalog,
     designs: Designs,
@@ -118,7 +123,8 @@ def gap_of(
     known, unsold = _parts(catalog, designs, claim).known > 0, is_what_if(catalog, designs)
     # Another chip has no record to beat.
     lead = np.where(known & ~unsold, leads(coverage, designs.accelerator, claim, timing), np.nan)
-    covered = (sum(far.values()) < NEAR) & ~(lead > USUAL_LEAD)
+    labelled = far | {"routing": far["routing"] / np.maximum(by_time(timing).fabric_share, TINY)}
+    covered = (sum(labelled.values()) < NEAR) & ~(lead > USUAL_LEAD)
     source = "model_error." + designs.accelerator
     return Gap(
         family=claim.family,

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from explorer.catalog.contradictions import FLAGS
-from explorer.catalog.entries import fold
-from explorer.catalog.models import checked_shape
+from explorer.catalog.entries import Catalog, fold
+from explorer.catalog.models import checked_shape, match_model, shape_of
 from explorer.errors import InputError, suggest
 from explorer.model.transformer import Shape
 from explorer.readers.text import read_text
@@ -140,8 +140,11 @@ def read_table(path: Path | str, known_columns: Collection[str], aliases: Mappin
     return Table(path, columns, tuple(header[i] for i in kept), tuple(Row(path, *row, marks) for row in rows))
 
 
-def read_models(path: Path | str) -> dict[str, Shape]:
-    """Shapes by name, from a table with a `model` column and columns named as the fields of Shape."""
+def read_models(path: Path | str, catalog: Catalog | None = None) -> dict[str, Shape]:
+    """Shapes by name, from a table with a `model` column and columns named as the fields of Shape.
+
+    A row that agrees with the catalogue's model in every column also has what the table has no column for.
+    """
     known = ("model", *Shape._fields, *_MODEL_NOTES)
     table = read_table(path, known)
     absent = [name for name in known if name not in table.columns]
@@ -156,6 +159,10 @@ def read_models(path: Path | str) -> dict[str, Shape]:
         if model is None:
             raise row.error("model", "each row needs a name")
         shapes[model] = _shape(row)
+        if catalog and (entry := match_model(catalog, model)):
+            listed, given = shape_of(entry), [name for name in Shape._fields if name not in absent]
+            if all(getattr(listed, name) == getattr(shapes[model], name) for name in given):
+                shapes[model] = listed
         if seen.setdefault(fold(model), shapes[model]) != shapes[model]:
             raise row.error("model", "an earlier row gives that name another shape")
     return shapes

@@ -69,6 +69,16 @@ def rank_plans(scorer: Scorer, design: Design, top: int, draws: int = 256, seed:
     return Plans(plans, dict(rejected.most_common()), None)
 
 
+def _change(costs: Costs, own: Vector) -> Costs:
+    return np.asarray((costs - own) / np.maximum(abs(costs), abs(own)).clip(1e-30))
+
+
+def _best_beside(costs: Costs, at: np.intp) -> np.intp:
+    """A row may lead another by a hair on one objective, and pay far more than that on the rest."""
+    change = _change(costs, costs[at])
+    return np.where(change.max(1) <= RESOLUTION, change.sum(1), np.inf).argmin()
+
+
 def _spread(costs: Costs) -> Vector:
     """Of the non-dominated rows but the first: the ends, then whichever trades most against those chosen."""
     front = np.flatnonzero(non_dominated(costs))
@@ -76,12 +86,14 @@ def _spread(costs: Costs) -> Vector:
     chosen, distance = list(dict.fromkeys([*front[front == 0].tolist(), *ends])), np.full(len(front), np.inf)
     for place in range(MOST_DEPLOYMENTS + 1):
         own = costs[chosen[place]]
-        change = (costs[front] - own) / np.maximum(abs(costs[front]), abs(own)).clip(1e-30)
+        change = _change(costs[front], own)
         distance = np.minimum(distance, np.sqrt(abs(change.max(1) * change.min(1))))
         if place == len(chosen) - 1:
             if place == MOST_DEPLOYMENTS or distance.max() <= RESOLUTION:
                 break
-            chosen.append(front[distance.argmax()])
+            farthest = distance.argmax()
+            distance[farthest] = 0
+            chosen.append(front[_best_beside(costs[front], farthest)])
     return np.setdiff1d(chosen, [0])
 
 

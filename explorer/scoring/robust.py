@@ -19,7 +19,7 @@ from explorer.workloads.goals import Bound, Bounds
 from explorer.workloads.kinds import COLUMNS
 
 MOST_TRIES = 8
-FIRST_RETREAT = 0.0005  # beyond what the draws ask for, after a plan has missed; it grows with each try
+FIRST_RETREAT = 0.0005  # beyond what the draws ask for, after a miss; it grows with each in a row
 WORTH_A_TRY = 0.003  # the least that a bound is loosened by
 
 
@@ -32,6 +32,7 @@ class Checked(NamedTuple):
     next_bounds: Bounds
     beyond: tuple[Vector, ...]  # for each bound, the nominal value of the latest plan to miss; else NaN
     again: Vector
+    misses: Vector  # the tries in a row that have missed, with this one
 
 
 def joined(checks: Sequence[Checked]) -> Checked:
@@ -65,9 +66,9 @@ def check(
     beyond: Sequence[Array],
     nominal: Mapping[str, Vector],
     drawn: Mapping[str, Vector],
-    attempt: int,
+    misses: Array,
 ) -> Checked:
-    """Of the plans that were solved within `bounds`."""
+    """Of the plans that were solved within `bounds`, after so many `misses` in a row."""
     speed = nominal[space.workload.speed][:, 0]
     miss, stuck, looser = np.zeros((3, len(speed), 1))
     worst = _worst_draws(space, goals, drawn) if goals.confidence else []
@@ -82,7 +83,7 @@ def check(
         held = sign * np.maximum(sign * held, sign * worst[at]) if worst else held
         missed = limit.excess(held) > 0
         ratio = np.divide(value, held, out=np.ones_like(value), where=held > 0)
-        inside = limit.value * ratio * (1 - sign * missed * FIRST_RETREAT * 3**attempt)
+        inside = limit.value * ratio * (1 - sign * missed * FIRST_RETREAT * 3**misses)
         # Where plans lie far apart, one plan's margin says little of the next: try halfway to the last miss.
         halfway = (was.value + beyond[at]) / 2
         apart = ~missed & (was.excess(value) < -WORTH_A_TRY)
@@ -94,4 +95,5 @@ def check(
         next_bounds.append(Bound(*was[:2], inside))
     again = np.where(miss > 0, (stuck == 0) | (looser > 0), looser > 0)
     slowness = -speed if COLUMNS[space.workload.speed].more_is_better else speed
-    return Checked(miss[:, 0], slowness, tuple(used), tuple(next_bounds), tuple(next_beyond), again[:, 0])
+    after = tuple(next_bounds), tuple(next_beyond), again[:, 0], (miss > 0) * (misses + 1)
+    return Checked(miss[:, 0], slowness, tuple(used), *after)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from explorer.cluster import departures
 from explorer.cluster.allocation import Allocation, Clusters, clusters_of, room_rules
 from explorer.cluster.buildable import Refusal, build_rules, first_broken
-from explorer.cluster.claims import Claim, Timing
+from explorer.cluster.claims import OF_UPLINKS, Claim, Timing
 from explorer.cluster.figures import Figures, latin_hypercube
 from explorer.cluster.machine import looked_up
 from explorer.cluster.maturity import reasons
@@ -100,7 +100,9 @@ class Scorer:
         """Of designs with their plans."""
         workload, allocation = self.space.workload, clusters.under(self.nominal)[1]
         columns = workload.outcomes(self.nominal, designs, allocation, 1.0, workload.columns)
-        return workload.claim(self.space.catalog, designs), workload.timing(designs, columns)
+        claim, tiered = workload.claim(self.space.catalog, designs), clusters.machine.layout.clos.uplinks > 0
+        routed = {use: np.logical_and(claim.uses[use], tiered) for use in OF_UPLINKS if use in claim.uses}
+        return claim._replace(uses={**claim.uses, **routed}), workload.timing(designs, columns)
 
     def with_plans(self, designs: Designs, clusters: Clusters) -> Solved:
         return Solved(designs, clusters, gap_of(self.space.catalog, designs, *self.claims(designs, clusters)))
@@ -205,11 +207,13 @@ class Scorer:
             return self.with_plans(plans, clusters), bounds, refusals
         tries, live = [], np.arange(len(runs))
         beyond: Sequence[Array] = [np.nan] * len(bounds)
+        misses: Array = 0.0
         for attempt in range(robust.MOST_TRIES):
             columns = self._both(self.with_plans(plans, clusters.take(live)), draws, seed)
-            checked = robust.check(self.space, self.goals, bounds, beyond, *columns, attempt)
+            checked = robust.check(self.space, self.goals, bounds, beyond, *columns, misses)
             tries.append((live, plans, checked))
-            live, bounds, beyond = rows_of((live, checked.next_bounds, checked.beyond), checked.again)
+            after = live, checked.next_bounds, checked.beyond, checked.misses
+            live, bounds, beyond, misses = rows_of(after, checked.again)
             if not len(live) or attempt == robust.MOST_TRIES - 1:
                 break
             plans = self._solve_within(designs.take(live), clusters.take(live), bounds)[1]

@@ -149,7 +149,8 @@ def read_known_table(path: PathName) -> Table:
 
 def read_measurements(path: PathName, models: PathName | None, catalog: Catalog) -> Measurements:
     table = read_known_table(path)
-    return measurements_of(table, Reader(catalog, read_models(Path(models).expanduser()) if models else {}))
+    shapes = read_models(Path(models).expanduser(), catalog) if models else {}
+    return measurements_of(table, Reader(catalog, shapes))
 
 
 def predict(kind: Kind, figures: Figures, cases: Sequence[Case], width: int) -> dict[str, Vector]:

@@ -22,7 +22,7 @@ def read_published(folder: Path, kind: str, catalog: Catalog) -> Measurements:
     shapes = {
         name: shape
         for path in sorted(folder.rglob("models.csv"), key=_depth)
-        for name, shape in read_models(path).items()
+        for name, shape in read_models(path, catalog).items()
     }
     return measurements_of(Table(tables[0].path, columns, columns, rows), Reader(catalog, shapes)).for_a_fit()
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from explorer.catalog.landmarks import Landmark, read_landmarks
+from explorer.catalog.load import load_catalog
 from explorer.cluster.claims import Subject
 from explorer.cluster.coverage import Coverage
-from explorer.cluster.model_error import error_factor, variance_shares
+from explorer.cluster.model_error import P90, error_factor, variance_shares
 from explorer.scoring.score import Scorer
 from tests.support import DEEPSEEK, LLAMA, SMALL, row_of, space_of
 
@@ -34,7 +35,11 @@ def test_intervals_widen_as_the_evidence_thins():
     assert levels == ("measured", "extrapolated", "extrapolated", "datasheet")
     assert 1.1 < widths[0] < 1.3
     assert list(widths) == sorted(widths)
-    assert widths[2] > 1.08 * widths[0] and widths[3] > 1.1 * widths[2]
+    assert widths[3] > 1.1 * widths[2]
+    width = load_catalog().entry("error", "dense")["extrapolated"]
+    added = gap(LLAMA, accelerator="mi325x")["extrapolated"] * width**2
+    variances = (np.log(widths) / (2 * P90)) ** 2
+    assert variances[2] - variances[0] >= 0.9 * added > 0
 
 
 def test_intervals_widen_beyond_the_measured_sizes():
@@ -47,7 +52,7 @@ def test_a_mixture_of_experts_is_less_certain_than_a_dense_model():
     assert spread(DEEPSEEK, gpus=512)[1] > 1.2 * spread(gpus=512)[1]
 
 
-def test_no_measurement_covers_tcp_offload_or_experts_on_few_ranks():
+def test_few_measurements_cover_tcp_offload_or_experts_on_few_ranks():
     qwen = DEEPSEEK | {"model": "qwen3-30b-a3b"}
     assert [row_of(qwen, {"ep": ep})["evidence"] for ep in (8, 2)] == ["measured", "extrapolated"]
     assert row_of(scale_out="tcp")["evidence"] == "extrapolated"

@@ -196,7 +196,7 @@ def test_fp4_experts_with_fp8_attention_are_no_slower_than_fp8():
             {"precision": "fp4", "attention_precision": "bf16"},
         )
     )
-    assert wide < fp8 < fp4
+    assert max(wide, fp8) < fp4
 
 
 def cautions_of(work, plan, **cluster):

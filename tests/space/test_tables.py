@@ -132,6 +132,21 @@ MODELS = (
 )
 
 
+def test_a_row_of_a_known_model_keeps_what_the_table_has_no_column_for(tmp_path):
+    catalog = load_catalog()
+    listed = shape_of(catalog.entry("model", "deepseek-v3"))
+
+    def read(**cells):
+        kept = {name: value for name, value in listed._asdict().items() if "groups" not in name} | cells
+        (tmp_path / "m.csv").write_text(
+            f"model,{','.join(kept)}\ndeepseek-v3,{','.join(map(str, kept.values()))}"
+        )
+        return read_models(tmp_path / "m.csv", catalog)["deepseek-v3"]
+
+    assert read() == listed and listed.expert_groups == 8
+    assert read(layers=30).expert_groups == read(expert_groups=0).expert_groups == 0
+
+
 def test_models_are_read_with_defaults_for_absent_columns(tmp_path):
     (tmp_path / "m.csv").write_text(MODELS)
     shape = read_models(tmp_path / "m.csv")["small"]
