@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import explorer
 from explorer.errors import InputError
 from explorer.scoring.score import Scorer
-from tests.traffic.support import CHAT, TAILS, document, row_under
+from tests.traffic.support import CHAT, TAILS, TRACED, document, row_under, write_trace
 
 BUSY = {"requests_per_s": 10, "peak_to_mean": 2, "burstiness": 2, "input_cv": 1, "output_cv": 1}
 SIZES = [8, 16, 24, 32, 48, 64, 96]
@@ -197,3 +197,15 @@ def test_a_column_of_traffic_is_refused_without_it():
     for goal in ({"limits": TAILS}, {"objectives": {"minimize": "load"}}):
         with pytest.raises(InputError, match=r"needs \[workload.traffic\]"):
             explorer.load_space(steady | goal)
+
+
+def test_nothing_interrupts_an_answer_of_one_token():
+    row = row_under({"requests_per_s": 1}, CHAT | {"output_tokens": 1})
+    assert row["tpot_p99_ms"] == pytest.approx(row["tpot_p50_ms"], rel=0.05)
+
+
+def test_one_giant_request_in_a_trace_is_named(tmp_path):
+    with write_trace(tmp_path / "trace.csv").open("a") as file:
+        file.write("130,90000000,5\n")
+    with pytest.warns(UserWarning, match="longest request has 90,000,005 tokens"):
+        assert row_under({"trace": str(tmp_path / "trace.csv")}, TRACED, gpus=8)["violated"] == "memory"

@@ -107,7 +107,7 @@ def first_token_s(pool: Pool, level: str) -> Array:
 def step_s(pool: Pool, level: str) -> Array:
     """The mean of a request's steps: longer in a large batch, and where prompts interrupt a short answer."""
     read, sizes, outputs = pool.pace.reading, pool.sizes, pool.stream.demand.outputs
-    if not some(read.each_s):
+    if not some(read.each_s) or outputs.mean <= 1:  # no prompt, or no token after the first
         return pool.plain_at(level)
     usual_s, plain_s, packed_s = pool.mean_at("p50"), pool.plain_at("p50"), sizes.packed_s()
     each_s = (usual_s - plain_s) * pool.steps / pool.running("p50")

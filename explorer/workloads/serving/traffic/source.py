@@ -15,6 +15,7 @@ from explorer.model.traffic.summary import demand_of
 from explorer.workloads.serving.traffic.figures import Pattern, demand_from, with_prefixes
 
 _NOTABLE = 0.05  # a change of a trace's lengths that is worth a warning
+_STRAY = 20  # times the 99th percentile
 
 
 def pattern_of(given: Mapping[str, Any]) -> Pattern:
@@ -50,12 +51,23 @@ def trace_requests(path: Path, given: Mapping[str, Any]) -> Requests:
     return requests._replace(blocks=None, block_ends=None) if given.get("prefix_fraction") == 0 else requests
 
 
+def _warn_of_a_stray(path: Path, demand: Demand) -> None:
+    usual = float(demand.prompts.exceeded_by(0.01) + demand.outputs.exceeded_by(0.01))
+    if demand.longest_tokens > _STRAY * usual:
+        warnings.warn(
+            f"{path.name}: its longest request has {demand.longest_tokens:,.0f} tokens, where 99% have at "
+            f"most {usual:,.0f}. Every replica must hold it; remove it if it would not be served",
+            stacklevel=2,
+        )
+
+
 def demand_for(given: Mapping[str, Any]) -> Demand:
     """From a workload's keys."""
     if "trace" not in given:
         demand = demand_from(pattern_of(given), given["input_tokens"], given["output_tokens"])
     else:
         demand = demand_of(trace_requests(Path(given["trace"]), given))
+        _warn_of_a_stray(Path(given["trace"]), demand)
         rate = given.get("requests_per_s", demand.requests_per_s)
         # More requests come from more users, each with prefixes of their own.
         users = max(rate / demand.requests_per_s, 1)
