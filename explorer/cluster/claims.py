@@ -44,6 +44,7 @@ USES = {
     "speculation": Use("method", "speculative decoding"),
     "pools": Use("method", "separate pools for prefill and decode"),
     "pipeline": Use("method", "a pipeline"),
+    "held prompts": Use("method", "prompts held back for some steps under live traffic"),
     "prefix": Use("method", "reused prefixes", other_job=True),
     "few expert ranks": Use("experts", "experts on few ranks"),
     "experts in a rack": Use("experts", "experts across a large scale-up domain"),

@@ -20,13 +20,12 @@ from explorer.workloads.goals import Bound, Bounds
 from explorer.workloads.serving.kind import Serving
 from explorer.workloads.serving.traffic.figures import Pattern, demand_from, with_prefixes
 from explorer.workloads.serving.traffic.outcomes import service_columns
-from explorer.workloads.serving.traffic.solver import INTERVALS
 from explorer.workloads.serving.traffic.strain import cost_of
 
 MODE = "open-loop"
 _FIGURES = ("requests_per_s", "burstiness", "input_cv", "output_cv")
 _LIMITS = {"ttft_limit_ms": "ttft_p99_ms", "tpot_limit_ms": "tpot_p99_ms"}
-COLUMNS = (*_FIGURES, *_LIMITS)
+COLUMNS = (*_FIGURES, *_LIMITS, "prefill_interval")
 TAILS = tuple(
     Measure(name, f"predicted_{name}", fitted=False)
     for name in ("ttft_p50_ms", "ttft_p99_ms", "tpot_p50_ms", "tpot_p99_ms")
@@ -36,15 +35,13 @@ HALVINGS = 10
 
 
 class OpenLoop(NamedTuple):
-    """A mode for one row. With no rate, it finds the highest within the limits, as MLPerf's Server does.
-
-    A run with limits is taken to hold prompts back as suits them best; any other starts them at once.
-    """
+    """A mode for one row. With no rate, it finds the highest within the limits, as MLPerf's Server does."""
 
     pattern: Pattern  # its rate is 0 where it is to be found
     request: Traffic
     limits: Bounds
     split: bool
+    interval: float  # prompts start in one step of so many
 
     def _demand(self) -> Demand:
         input_tokens, output_tokens, prefix_tokens, _ = map(float, self.request)
@@ -55,33 +52,26 @@ class OpenLoop(NamedTuple):
         demand, most = self._demand(), in_flight / pools.decode_replicas
         names = ("ttft_ms", "tpot_ms", *(one.column for one in TAILS))
 
-        def fleet(per_s: Array, interval: float) -> Fleet:
+        def fleet(per_s: Array) -> Fleet:
             if self.split:
                 return fleets.apart(stack, demand, pools, per_s, REUSED, most=most)
             return fleets.together(
-                stack, demand, pools, per_s, lambda _: REUSED, most=most, interval=interval
+                stack, demand, pools, per_s, lambda _: REUSED, most=most, interval=self.interval
             )
 
-        def highest(interval: float) -> Array:
-            high = 1 / fleet(1.0, interval).load
+        def highest() -> Array:
+            high = 1 / fleet(1.0).load
             low = 0 * high
             for _ in range(HALVINGS):
                 middle = (low + high) / 2
-                met = cost_of(self.limits, service_columns(fleet(middle, interval), _LIMITS.values())) <= 0
+                met = cost_of(self.limits, service_columns(fleet(middle), _LIMITS.values())) <= 0
                 low, high = np.where(met, middle, low), np.where(met, high, middle)
             return np.where(low > 0, low, high)
 
-        options = []
-        for interval in INTERVALS if self.limits and not self.split else (1,):
-            per_s = self.pattern.requests_per_s or highest(interval)
-            columns = service_columns(fleet(per_s, interval), names) | {"rate": per_s}
-            options.append(
-                columns | {"cost": cost_of(self.limits, columns) if self.pattern.requests_per_s else -per_s}
-            )
-        best = np.argmin(np.broadcast_arrays(*(one["cost"] for one in options)), axis=0)
-        found = {name: np.choose(best, [one[name] for one in options]) for name in options[0]}
+        per_s = self.pattern.requests_per_s or highest()
+        found = service_columns(fleet(per_s), names)
         tails = (*(found[one.column] for one in TAILS), found["load"])
-        served = found["rate"] / np.maximum(found["load"], 1)
+        served = per_s / np.maximum(found["load"], 1)
         return Rates(served, found["ttft_ms"] / 1e3, found["tpot_ms"] / 1e3, tails=tails)
 
 
@@ -97,7 +87,8 @@ def open_loop(row: Row, request: Traffic, *, split: bool) -> OpenLoop:
         raise row.error(
             "requests_per_s", "is missing; an open loop needs it, or ttft_limit_ms or tpot_limit_ms"
         )
-    return OpenLoop(Pattern(**{"requests_per_s": 0.0} | figures), request, limits, split)
+    interval = max(amount(row, "prefill_interval") or 1, 1)
+    return OpenLoop(Pattern(**{"requests_per_s": 0.0} | figures), request, limits, split, interval)
 
 
 def added_columns(rates: Rates, error: Array) -> dict[str, Array]:

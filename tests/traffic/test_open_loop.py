@@ -47,17 +47,47 @@ def test_open_loops_are_left_out_of_a_fit(tmp_path):
         explorer.calibrate(table(tmp_path, "open-loop,5,,,20,30,1280"))
 
 
-def test_the_published_tails_of_runs_in_a_steady_state(tmp_path):
+def test_the_published_tails(tmp_path):
     rows = [
         row
         for row in shared_table("more/serving-runs.csv")
         if row["tpot_p99_ms"] and row["mode"] == "open-loop"
     ]
-    rows = [row for row in rows if "overloaded" not in row["note"]]
     names = [name for name in rows[0] if name not in ("assumed", "source", "note")]
     (path := tmp_path / "runs.csv").write_text(
         "\n".join(",".join(one) for one in (names, *([row[name] for name in names] for row in rows)))
     )
     found = explorer.validate(path, models=SHARED_DATA / "more" / "models.csv").rows
     errors = [abs(one["predicted_tpot_p99_ms"] / float(one["tpot_p99_ms"]) - 1) for one in found]
-    assert len(errors) == 19 and np.median(errors) <= 0.3
+    assert len(errors) == 25 and np.median(errors) <= 0.3
+
+
+def server_over_offline(folder):
+    """For each model, the predicted ratio on each system that MLPerf has in both scenarios."""
+    rows = [row for row in shared_table("more/serving-runs.csv") if row["source_key"].startswith("mlperf")]
+    rows = [row | {"requests_per_s": ""} for row in rows if row["ttft_limit_ms"] in ("", "2000.0", "2000")]
+    names = [name for name in rows[0] if name not in ("assumed", "source", "note")]
+    (path := folder / "runs.csv").write_text(
+        "\n".join(",".join(one) for one in (names, *([row[name] for name in names] for row in rows)))
+    )
+    rates, ratios = {}, {}
+    for row in explorer.validate(path, models=SHARED_DATA / "more" / "models.csv").rows:
+        system = row["model"], row["source_key"], row["accelerator"]
+        rates.setdefault(system, {})[row["mode"]] = row["predicted_output_tokens_per_s"]
+    for (model, *_), found in rates.items():
+        ratios.setdefault(model, []).append(found["open-loop"] / found["offline"])
+    return ratios
+
+
+def test_mlperfs_limits_cost_a_reasoning_model_more_than_llama_2(tmp_path):
+    ratios = server_over_offline(tmp_path)
+    assert max(ratios["deepseek-v3"]) < min(ratios["llama2-70b"]) <= max(ratios["llama2-70b"]) < 1
+
+
+def test_a_row_holds_prompts_back_only_if_it_says_so(tmp_path):
+    heading = "model,accelerator,gpus,tp,attention_dp,ep,pp,precision,input_tokens,output_tokens,mode,"
+    run = "deepseek-v3,b200,8,1,8,8,1,fp4,800,3750,open-loop,10,"
+    (path := tmp_path / "runs.csv").write_text(f"{heading}requests_per_s,prefill_interval\n{run}\n{run}16\n")
+    prompt, held = explorer.validate(path).rows
+    assert held["predicted_tpot_p99_ms"] < prompt["predicted_tpot_p99_ms"]
+    assert held["predicted_ttft_p99_ms"] > prompt["predicted_ttft_p99_ms"]

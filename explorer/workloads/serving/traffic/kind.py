@@ -10,7 +10,7 @@ import numpy as np
 
 from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
-from explorer.cluster.claims import Timing
+from explorer.cluster.claims import Claim, Timing
 from explorer.cluster.figures import Figures
 from explorer.model.arrays import Array
 from explorer.model.serving.records import Traffic
@@ -149,6 +149,10 @@ class TrafficServing(Serving):
         own, one = self.problem(figures, solved, allocation), deployment_of(solved)
         moved = {name for name in wanted if name in self.columns or name in ("memory_gb", "mtbf_hours")}
         return outcomes(own, self.demand, one, error, moved)
+
+    def claim(self, catalog: Catalog, solved: ServingDesigns) -> Claim:
+        claim = super().claim(catalog, solved)
+        return claim._replace(uses={**claim.uses, "held prompts": solved.prefill_interval > 1})
 
     def timing(self, solved: ServingDesigns, columns: Mapping[str, Array]) -> Timing:
         at_peak = columns["output_tokens_per_s"] * self.demand.peak_to_mean
