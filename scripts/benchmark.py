@@ -102,6 +102,39 @@ def design_cpu_s(gpus: int) -> float:
     return min(times)
 
 
+def traffic_over_serving(model: str) -> float:
+    """The cost of designs under traffic and p99 limits, over that at full load and limits on the mean."""
+    work = {"kind": "serving", "model": model, "input_tokens": 2048, "output_tokens": 512}
+    traffic = {"requests_per_s": 20, "peak_to_mean": 2, "burstiness": 2, "input_cv": 1, "output_cv": 1}
+    cluster = {"accelerator": ["h200-sxm", "b200", "gb200", "mi355x"], "gpus": [72, 144, 216, 288]}
+
+    def cpu_s(workload: dict[str, Any], end: str) -> float:
+        limits = {f"ttft_{end}": {"max": 3000}, f"tpot_{end}": {"max": 50}}
+        space = explorer.load_space(
+            {"workload": workload, "cluster": cluster, "plan": {"precision": "fp8"}, "limits": limits}
+        )
+        designs = [space.design(places) for places in itertools.product(range(4), repeat=2)]
+        start = time.process_time()
+        Scorer(space).table(designs, draws=256, seed=0)
+        return time.process_time() - start
+
+    loaded, full = ((work | {"traffic": traffic}, "p99_ms"), (work, "ms"))
+    return min(cpu_s(*loaded) for _ in range(3)) / min(cpu_s(*full) for _ in range(3))
+
+
+def million_requests_cpu_s() -> float:
+    """Reading and summing up a day's trace in CSV."""
+    rng, count = np.random.default_rng(0), 10**6
+    columns = [np.sort(rng.uniform(0, 86400, count)), *(1 + rng.lognormal(6, 1, (2, count)))]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "trace.csv"
+        np.savetxt(path, np.column_stack(columns), "%.3f,%d,%d", header="time,input_tokens,output_tokens")
+        work = {"kind": "serving", "model": "llama3-8b", "traffic": {"trace": str(path)}}
+        start = time.process_time()
+        explorer.load_space({"workload": work, "cluster": {"accelerator": "b200", "gpus": 8}})
+        return time.process_time() - start
+
+
 def command_s(*arguments: str) -> float:
     times = []
     for _ in range(5):
@@ -162,6 +195,8 @@ def measure(quick: bool, baseline: Path | None) -> dict[str, float]:
         figures["peer_plans_per_searched_design"], searched = peer_plans_per_design(budget)
         figures["searched_designs_per_cpu_s"] = searched["designs_per_cpu_s"]
         figures |= {f"design_{gpus}_gpus_cpu_s": design_cpu_s(gpus) for gpus in (1024, 131_072)}
+        figures["traffic_over_serving"] = max(map(traffic_over_serving, ("llama3-70b", "deepseek-v3")))
+        figures["million_requests_cpu_s"] = million_requests_cpu_s()
     on_ray = sweep_timing(space, exhaustive=True, workers=2)
     figures |= {
         "times_the_peer": figures["plans_per_cpu_s"] / figures["peer_plans_per_cpu_s"],

@@ -1,8 +1,11 @@
-"""The accuracy that docs/accuracy.md claims, on the published tables. Skipped where they are absent."""
+"""Accuracy on the published tables, with models left out of the fit. Skipped where they are absent."""
 
 import pytest
 
+from explorer.catalog.landmarks import read_landmarks
 from explorer.catalog.load import load_catalog
+from explorer.cluster.coverage import is_serving
+from explorer.validation.landmarks import merged, runs_of
 from explorer.validation.published import TABLES, read_published
 from explorer.validation.report import validation_of
 from explorer.validation.shipped import refit
@@ -82,6 +85,17 @@ def test_memory_and_fit(runs):
     assert result.summary["errors"]["peak_memory_gb"]["by"]["source"]["simumax"]["median_error"] <= 0.05
     refused = {row["id"] for row in result.rows if row["step_time_s"] and not row["predicted_fits"]}
     assert {name for name in refused if not name.startswith("bridge")} == SAID_NOT_TO_FIT
+
+
+@pytest.mark.parametrize("kind", ["training", "serving"])
+def test_the_shipped_landmarks_are_the_published_runs(kind):
+    def described(landmarks):
+        return sorted(
+            (one.source, one.accelerator, one.model, one.uses, one.runs, one.gpus) for one in landmarks
+        )
+
+    shipped = [one for one in read_landmarks() if is_serving(one.family) == (kind == "serving")]
+    assert described(shipped) == described(merged(runs_of(measurements(kind))))
 
 
 def test_collectives_of_left_out_groups(collectives):
