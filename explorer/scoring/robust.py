@@ -23,6 +23,18 @@ FIRST_RETREAT = 0.0005  # beyond what the draws ask for, after a miss; it grows 
 WORTH_A_TRY = 0.003  # the least that a bound is loosened by
 
 
+class Known(NamedTuple):
+    """What a design's tries have shown. The first two are for each bound, and NaN until there is one."""
+
+    beyond: tuple[Array, ...]  # the nominal value of the latest plan to miss
+    cleared: tuple[Array, ...]  # the latest bound to give a plan that held
+    misses: Array = 0.0  # the latest tries in a row
+
+    @classmethod
+    def nothing(cls, bounds: Bounds) -> "Known":
+        return cls((np.nan,) * len(bounds), (np.nan,) * len(bounds))
+
+
 class Checked(NamedTuple):
     """A row for each design."""
 
@@ -30,9 +42,8 @@ class Checked(NamedTuple):
     slowness: Vector
     bounds: Bounds  # that gave the plan
     next_bounds: Bounds
-    beyond: tuple[Vector, ...]  # for each bound, the nominal value of the latest plan to miss; else NaN
+    known: Known
     again: Vector
-    misses: Vector  # the tries in a row that have missed, with this one
 
 
 def joined(checks: Sequence[Checked]) -> Checked:
@@ -63,19 +74,18 @@ def check(
     space: Space,
     goals: Goals,
     bounds: Bounds,
-    beyond: Sequence[Array],
+    known: Known,
     nominal: Mapping[str, Vector],
     drawn: Mapping[str, Vector],
-    misses: Array,
 ) -> Checked:
-    """Of the plans that were solved within `bounds`, after so many `misses` in a row."""
+    """Of the plans that were solved within `bounds`."""
     speed = nominal[space.workload.speed][:, 0]
-    miss, stuck, looser = np.zeros((3, len(speed), 1))
+    miss, stuck, looser, settled = np.zeros((4, len(speed), 1))
     worst = _worst_draws(space, goals, drawn) if goals.confidence else []
     if goals.confidence:
         share = np.mean(within_limits(space.limits, drawn) + 0 * speed[:, None], axis=1, keepdims=True)
         miss += np.maximum(1 - share / goals.confidence, 0)
-    used, next_bounds, next_beyond = [], [], []
+    used, next_bounds, beyond = [], [], []
     for at, (limit, quantile, was) in enumerate(zip(goals.bounds, goals.shares, bounds, strict=True)):
         value, sign = nominal[limit.column], 1 if limit.side == "max" else -1
         held = value if quantile is None else quantiles(drawn[limit.column], (quantile,))
@@ -83,17 +93,22 @@ def check(
         held = sign * np.maximum(sign * held, sign * worst[at]) if worst else held
         missed = limit.excess(held) > 0
         ratio = np.divide(value, held, out=np.ones_like(value), where=held > 0)
-        inside = limit.value * ratio * (1 - sign * missed * FIRST_RETREAT * 3**misses)
+        inside = limit.value * ratio * (1 - sign * missed * FIRST_RETREAT * 3**known.misses)
         # Where plans lie far apart, one plan's margin says little of the next: try halfway to the last miss.
-        halfway = (was.value + beyond[at]) / 2
+        halfway = (was.value + known.beyond[at]) / 2
         apart = ~missed & (was.excess(value) < -WORTH_A_TRY)
         inside = np.where(apart, sign * np.fmax(sign * inside, sign * halfway), inside)
-        next_beyond.append(np.where(missed, value, beyond[at]))
+        # Nor is there anything new within a bound that has been tried: go halfway from it to this miss.
+        tried = missed & (sign * inside <= sign * known.cleared[at])
+        inside = np.where(tried, (known.cleared[at] + value) / 2, inside)
+        settled += tried & (abs(value / known.cleared[at] - 1) < WORTH_A_TRY)
+        beyond.append(np.where(missed, value, known.beyond[at]))
         stuck += was.excess(value) > 0
         looser += was.excess(inside) > WORTH_A_TRY
         used.append(Bound(*was[:2], was.value + 0 * value))
         next_bounds.append(Bound(*was[:2], inside))
-    again = np.where(miss > 0, (stuck == 0) | (looser > 0), looser > 0)
+    again = np.where(miss > 0, (stuck + settled == 0) | (looser > 0), looser > 0)
     slowness = -speed if COLUMNS[space.workload.speed].more_is_better else speed
-    after = tuple(next_bounds), tuple(next_beyond), again[:, 0], (miss > 0) * (misses + 1)
-    return Checked(miss[:, 0], slowness, tuple(used), *after)
+    cleared = (np.where(miss > 0, old, one.value) for old, one in zip(known.cleared, used, strict=True))
+    known = Known(tuple(beyond), tuple(cleared), (miss > 0) * (known.misses + 1))
+    return Checked(miss[:, 0], slowness, tuple(used), tuple(next_bounds), known, again[:, 0])

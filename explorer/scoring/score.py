@@ -206,14 +206,12 @@ class Scorer:
         if not (bounds and self.goals.robust):
             return self.with_plans(plans, clusters), bounds, refusals
         tries, live = [], np.arange(len(runs))
-        beyond: Sequence[Array] = [np.nan] * len(bounds)
-        misses: Array = 0.0
+        known = robust.Known.nothing(bounds)
         for attempt in range(robust.MOST_TRIES):
             columns = self._both(self.with_plans(plans, clusters.take(live)), draws, seed)
-            checked = robust.check(self.space, self.goals, bounds, beyond, *columns, misses)
+            checked = robust.check(self.space, self.goals, bounds, known, *columns)
             tries.append((live, plans, checked))
-            after = live, checked.next_bounds, checked.beyond, checked.misses
-            live, bounds, beyond, misses = rows_of(after, checked.again)
+            live, bounds, known = rows_of((live, checked.next_bounds, checked.known), checked.again)
             if not len(live) or attempt == robust.MOST_TRIES - 1:
                 break
             plans = self._solve_within(designs.take(live), clusters.take(live), bounds)[1]
