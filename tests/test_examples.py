@@ -174,13 +174,19 @@ def test_hundred_thousand_gpus(sweep):
 
 
 @pytest.mark.parametrize("name", examples())
-def test_every_example_recommends_what_can_be_signed(sweep, name):
+def test_every_example_recommends_what_can_be_signed_and_launched(sweep, name):
     run, _ = sweep(name, trials=60)
     found = explorer.recommend(run)
     row, said = found["design"], found["words"]
     assert row["maturity"] == "shipping" and row["p_within_limits"] >= 0.8
     assert not {"retransmission", "routing"} & {*row["departures"].split(",")}
     assert len(said["answers"]) >= len(run.space.advice.decide)
+    for row in explorer.short_list(run):
+        to, command = "vllm", "vllm serve"
+        if run.space.workload.kind == "training":
+            to, command = run.space.catalog.entry("software", row["software"])["framework"], "torchrun"
+            to = "megatron-bridge" if (run.space.workload.method, to) == ("lora", "megatron") else to
+        assert command in explorer.export(run, row["design_id"], to)["text"]
 
 
 def test_agentic_traffic(sweep):

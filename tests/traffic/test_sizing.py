@@ -148,6 +148,13 @@ def test_the_base_is_owned_and_the_peak_rented():
     )
 
 
+def test_prefill_replicas_are_rented_beside_one_that_decodes():
+    plan = {"tp": 8, "pp": 1, "disaggregated": True}
+    row = row_under(BUSY | {"peak_to_mean": 4}, CHAT | {"input_tokens": 8192, "output_tokens": 32}, plan=plan)
+    assert row["dp"] == 1 < row["prefill_replicas"] and 8 < row["base_gpus"] < 32
+    assert row["hybrid_usd_per_million_tokens"] < row["usd_per_million_tokens"]
+
+
 def test_a_batch_of_designs_scores_as_each_alone():
     space = explorer.load_space(document(BUSY, CACHED, TAILS, gpus=[8, 32], accelerator=["h100-sxm", "b200"]))
     designs = [space.design([a, b]) for a in range(2) for b in range(2)]

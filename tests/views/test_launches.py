@@ -97,17 +97,6 @@ def test_solved_plans_export_to_their_own_software(path, software, tmp_path):
         assert [note[:80] for note in notes if not any(words in note[:30] for words in HARMLESS)] == []
 
 
-@pytest.mark.parametrize("path", TRAINING, ids=lambda path: path.stem)
-def test_every_short_listed_plan_exports(path, tmp_path):
-    run = sweep(path, tmp_path, exhaustive=False, trials=40, draws=8)
-    rows, lora = explorer.short_list(run), run.space.workload.method == "lora"
-    assert rows
-    for row in rows:
-        to = run.space.catalog.entry("software", row["software"])["framework"]
-        to = "megatron-bridge" if lora and to == "megatron" else to
-        assert "torchrun" in explorer.export(run, row["design_id"], to)["text"]
-
-
 def test_megatron_runs_the_experts_as_they_were_timed(tmp_path):
     plan = {"pp": 4, "vpp": 4, "ep": 32, "tp": 1, "cp": 1, "recompute": "selective", "checkpoint": "shared"}
     text = script_of(tmp_path, "megatron", DEEPSEEK, plan)

@@ -1,5 +1,6 @@
 """What a fleet's cost comes to over a day, and for each kind of token. Uncited forms are our own."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,14 @@ def own_the_base(demand: Demand, units: Array, own_over_rent: Array) -> Hybrid:
     longer = np.arange(1, len(needed) + 1).reshape(-1, 1, 1) / len(needed) > own_over_rent
     owned = (needed * longer).max(axis=0)
     return Hybrid(owned / units, np.maximum(needed - owned, 0).mean(axis=0) / units)
+
+
+def own_the_bases(demand: Demand, pools: Sequence[tuple[Array, Array]], own_over_rent: Array) -> Hybrid:
+    """Each pool has a share of the fleet and its replicas, and follows the day on its own."""
+    parts = [(share, own_the_base(demand, replicas, own_over_rent)) for share, replicas in pools]
+    return Hybrid(
+        sum(share * one.owned for share, one in parts), sum(share * one.rented for share, one in parts)
+    )
 
 
 def cached_work(prefix_share: Array, hit_rate: Array, attention_share: Array) -> Array:

@@ -76,16 +76,16 @@ def _prices(own: Problem, demand: Demand, one: Deployment, fleet: Fleet) -> dict
     pools, rates, read = one.pools, own.allocation.rates, fleet.front.pace.reading
     if fleet.front is fleet.back:
         reading = 1 - fleet.back.plain_at("mean") / fleet.back.mean_at("mean")
-        units = pools.decode_replicas
+        parts: list[tuple[Array, Array]] = [(1.0, pools.decode_replicas)]
     else:
         reading = pools.prefill_replicas * pools.prefill.gpus / pools.gpus
-        units = np.minimum(pools.decode_replicas, pools.prefill_replicas)
+        parts = [(reading, pools.prefill_replicas), (1 - reading, pools.decode_replicas)]
     request = pace.mean_request(demand)
     prefix = reusable_tokens(own.stack, request.prefix_tokens) / request.input_tokens
     cached, work = read.hit_rate * prefix, money.cached_work(prefix, read.hit_rate, read.attention_share)
     usd = 1e6 * rates.usd_per_s / demand.requests_per_s
     input_usd = usd * reading / demand.input_tokens
-    hybrid = money.own_the_base(demand, units, rates.usd_per_s / np.maximum(rates.rental_usd_per_s, TINY))
+    hybrid = money.own_the_bases(demand, parts, rates.usd_per_s / np.maximum(rates.rental_usd_per_s, TINY))
     hybrid_usd_per_s = hybrid.owned * rates.usd_per_s + hybrid.rented * rates.rental_usd_per_s
     return {
         "usd_per_million_input_tokens": input_usd * (1 - cached * work) / (1 - cached),
