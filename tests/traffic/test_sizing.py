@@ -199,6 +199,14 @@ def test_bad_traffic_is_refused(traffic, words):
         explorer.load_space(document(traffic))
 
 
+def test_a_limit_on_requests_is_read_with_its_unit():
+    limits = {"requests_per_s": {"min": "5/s"}}
+    assert [row_under({"requests_per_s": rate}, limits=limits)["feasible"] for rate in (4, 6)] == [
+        False,
+        True,
+    ]
+
+
 def test_a_column_of_traffic_is_refused_without_it():
     steady = {"workload": CHAT, "cluster": {"accelerator": "b200", "gpus": 8}}
     for goal in ({"limits": TAILS}, {"objectives": {"minimize": "load"}}):

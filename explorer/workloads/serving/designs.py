@@ -62,7 +62,7 @@ TRAFFIC_COLUMNS = group(
     load=number("", "Peak demand over capacity; a design at 1 or more is infeasible", title="Peak load",
                 share=True, remedy=FASTER),
     mean_load=number("", "How full the fleet is, as a mean over the day", share=True),
-    capacity_requests_per_s=number("requests/s", "The most that could be finished, whatever the latency",
+    capacity_requests_per_s=number("1/s", "The most that the deployment could finish, whatever the latency",
                                    more_is_better=True, title="Capacity", remedy=FASTER),
     running_p99_requests=number("requests", "The batch of a replica that decodes, as 99% of the requests "
                                 "find it at most", title="Batch p99"),
@@ -98,7 +98,7 @@ COLUMNS = FIT_COLUMNS | group(
                                   "or with traffic those that are asked for", headline=True,
                                   title="Cost per 1M output tokens", wins="costs less for a million tokens"),
     rent_usd_per_million_tokens=_rated("USD", "The same on rented GPUs", title="Rent per 1M output tokens"),
-    requests_per_s=_rated("requests/s", "Requests that all the replicas finish", more_is_better=True),
+    requests_per_s=_rated("1/s", "Requests that all the replicas finish", more_is_better=True),
     availability=number("", "Share of the replicas that are up", more_is_better=True),
 ) | TRAFFIC_COLUMNS | group(
     "Replicas",
