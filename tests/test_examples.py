@@ -181,7 +181,9 @@ def test_every_example_recommends_what_can_be_signed_and_launched(sweep, name):
     assert row["maturity"] == "shipping" and row["p_within_limits"] >= 0.8
     assert not {"retransmission", "routing"} & {*row["departures"].split(",")}
     assert len(said["answers"]) >= len(run.space.advice.decide)
-    for row in explorer.short_list(run):
+    rows = explorer.short_list(run)
+    assert rows
+    for row in rows:
         to, command = "vllm", "vllm serve"
         if run.space.workload.kind == "training":
             to, command = run.space.catalog.entry("software", row["software"])["framework"], "torchrun"

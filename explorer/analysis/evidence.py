@@ -9,7 +9,7 @@ from explorer.analysis.subject import Row
 from explorer.catalog.landmarks import Landmark
 from explorer.cluster.claims import PART, USES, Claim
 from explorer.cluster.coverage import CONTEXT, NOWHERE, ONE_SOURCE, OTHER_PARTS, is_serving, shipped_coverage
-from explorer.cluster.model_error import ALTERED, NEAR, NOVEL, SIZE, by_time, distances_of
+from explorer.cluster.model_error import ALTERED, NEAR, NOVEL, SIZE, distances_of
 from explorer.model.arrays import Array
 from explorer.scoring.score import Scorer, Solved
 from explorer.wording import relative
@@ -52,7 +52,7 @@ def lead_words(row: Row) -> str:
 def _thin(scorer: Scorer, solved: Solved, row: Row) -> Iterator[str]:
     claim, timing = scorer.claims(solved.designs, solved.clusters)
     coverage, part = shipped_coverage(), row["accelerator"]
-    found = distances_of(scorer.space.catalog, solved.designs, claim, by_time(timing), coverage)
+    found = distances_of(scorer.space.catalog, solved.designs, claim, timing, coverage)
     others = {
         CONTEXT: f"Its context is longer than two sources have measured on {part}.",
         SIZE: f"More GPUs work together in it than the runs on {part} cover.",

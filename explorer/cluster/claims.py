@@ -81,7 +81,7 @@ class Timing(NamedTuple):
 
     tokens_per_gpu_s: Array = np.nan
     tpot_ms: Array = 0.0
-    fabric_share: Array = 1.0  # of the variance of a job that is bound by the scale-out fabric
+    fabric_share: Array = 1.0  # of the wait for the scale-out fabric, over that of a job which it bounds
 
 
 class Claim(NamedTuple):

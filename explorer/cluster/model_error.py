@@ -15,7 +15,7 @@ from explorer.cluster.coverage import CONTEXT, NOWHERE, Coverage, distances, lea
 from explorer.cluster.figures import Figures
 from explorer.cluster.machine import looked_up
 from explorer.cluster.maturity import is_what_if
-from explorer.model.arrays import TINY, Array
+from explorer.model.arrays import Array
 from explorer.schema.batch import Vector, each
 from explorer.schema.designs import Designs
 from explorer.schema.power import full_speed_w, rated_w
@@ -104,11 +104,6 @@ def distances_of(
     }
 
 
-def by_time(timing: Timing) -> Timing:
-    """For labels, a fabric counts by the time that waits for it; its variance goes with the square."""
-    return timing._replace(fabric_share=np.sqrt(timing.fabric_share))
-
-
 def gap_of(
     catalog: Catalog,
     designs: Designs,
@@ -123,8 +118,9 @@ def gap_of(
     known, unsold = _parts(catalog, designs, claim).known > 0, is_what_if(catalog, designs)
     # Another chip has no record to beat.
     lead = np.where(known & ~unsold, leads(coverage, designs.accelerator, claim, timing), np.nan)
-    labelled = far | {"routing": far["routing"] / np.maximum(by_time(timing).fabric_share, TINY)}
-    covered = (sum(labelled.values()) < NEAR) & ~(lead > USUAL_LEAD)
+    covered = (sum(far.values()) < NEAR) & ~(lead > USUAL_LEAD)
+    # A fabric's distance goes with the time that waits for it, and its variance with the square.
+    far["routing"] = far["routing"] * timing.fabric_share
     source = "model_error." + designs.accelerator
     return Gap(
         family=claim.family,

@@ -47,17 +47,21 @@ def test_open_loops_are_left_out_of_a_fit(tmp_path):
         explorer.calibrate(table(tmp_path, "open-loop,5,,,20,30,1280"))
 
 
+def predicted(folder, rows):
+    names = [name for name in rows[0] if name not in ("assumed", "source", "note")]
+    (path := folder / "runs.csv").write_text(
+        "\n".join(",".join(one) for one in (names, *([row[name] for name in names] for row in rows)))
+    )
+    return explorer.validate(path, models=SHARED_DATA / "more" / "models.csv").rows
+
+
 def test_the_published_tails(tmp_path):
     rows = [
         row
         for row in shared_table("more/serving-runs.csv")
         if row["tpot_p99_ms"] and row["mode"] == "open-loop"
     ]
-    names = [name for name in rows[0] if name not in ("assumed", "source", "note")]
-    (path := tmp_path / "runs.csv").write_text(
-        "\n".join(",".join(one) for one in (names, *([row[name] for name in names] for row in rows)))
-    )
-    found = explorer.validate(path, models=SHARED_DATA / "more" / "models.csv").rows
+    found = predicted(tmp_path, rows)
     errors = [abs(one["predicted_tpot_p99_ms"] / float(one["tpot_p99_ms"]) - 1) for one in found]
     assert len(errors) == 25 and np.median(errors) <= 0.3
 
@@ -66,12 +70,8 @@ def server_over_offline(folder):
     """For each model, the predicted ratio on each system that MLPerf has in both scenarios."""
     rows = [row for row in shared_table("more/serving-runs.csv") if row["source_key"].startswith("mlperf")]
     rows = [row | {"requests_per_s": ""} for row in rows if row["ttft_limit_ms"] in ("", "2000.0", "2000")]
-    names = [name for name in rows[0] if name not in ("assumed", "source", "note")]
-    (path := folder / "runs.csv").write_text(
-        "\n".join(",".join(one) for one in (names, *([row[name] for name in names] for row in rows)))
-    )
     rates, ratios = {}, {}
-    for row in explorer.validate(path, models=SHARED_DATA / "more" / "models.csv").rows:
+    for row in predicted(folder, rows):
         system = row["model"], row["source_key"], row["accelerator"]
         rates.setdefault(system, {})[row["mode"]] = row["predicted_output_tokens_per_s"]
     for (model, *_), found in rates.items():

@@ -117,7 +117,7 @@ def step_s(pool: Pool, level: str) -> Array:
 
     def interrupted_s(longer: float, at: str, plain_s: Array) -> Array:
         """The prompts that come during an answer are read in its steps, and so make room for more."""
-        count = np.maximum((outputs.exceeded_by(longer) - 1) * pool.steps / max(outputs.mean - 1, TINY), 1)
+        count = np.maximum((outputs.exceeded_by(longer) - 1) * pool.steps / (outputs.mean - 1), 1)
         tried_s = plain_s + RUNGS * full_s
         per_step = pool.stream.crowd(at, count * tried_s, sizes.cv2) / count
         added_s = np.minimum(each_s * per_step, first_s + packed_s * per_step)

@@ -12,7 +12,9 @@ from explorer.model.transformer import Shape
 from explorer.workloads.serving.designs import ServingDesigns
 
 PROOFS = ("serving_gpus", "serving_moe_gpus")
-TRANSFER_SHARE = 0.1  # of the variance of a fabric, where only the KV transfer crosses it; an estimate
+TRANSFER_SHARE = (
+    0.1**0.5
+)  # a tenth of the variance of a fabric, where only the KV transfer crosses it; an estimate
 
 
 def family_of(shape: Shape) -> str:

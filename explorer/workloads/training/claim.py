@@ -39,5 +39,5 @@ def claim_of(catalog: Catalog, family: Vector, job: Job, solved: TrainingDesigns
 def timing_of(solved: TrainingDesigns, columns: Mapping[str, Array]) -> Timing:
     exposed = sum(columns[name] for name in _FABRIC_PARTS) / columns["step_time_s"]
     return Timing(
-        columns["tokens_per_s"] / solved.gpus_used, 0.0, np.minimum(exposed / NETWORK_BOUND_SHARE, 1) ** 2
+        columns["tokens_per_s"] / solved.gpus_used, 0.0, np.minimum(exposed / NETWORK_BOUND_SHARE, 1)
     )

@@ -17,7 +17,7 @@ from explorer.model.serving.records import Traffic
 from explorer.model.traffic.demand import Demand
 from explorer.model.transformer import Shape
 from explorer.schema.batch import Vector
-from explorer.wording import money, number, percent
+from explorer.wording import listed, money, number, percent
 from explorer.workloads.base import Row, Workload
 from explorer.workloads.serving.designs import ServingDesigns
 from explorer.workloads.serving.inputs import Problem, deployment_of
@@ -106,7 +106,7 @@ class TrafficServing(Serving):
             for kind, name in (("input", "input"), ("cached input", "cached"), ("output", "output"))
             if (usd := row[f"usd_per_million_{name}_tokens"]) is not None
         ]
-        yield f"As a price list, a million tokens cost {', '.join(prices[:-1])} and {prices[-1]}."
+        yield f"As a price list, a million tokens cost {listed(prices)}."
         full = f"Over a day the fleet is {percent(row['mean_load'])} full."
         if row["base_gpus"] >= row["gpus_used"]:
             yield f"{full} Renting its peak by the hour would not pay."
