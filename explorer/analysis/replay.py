@@ -13,6 +13,7 @@ from explorer.errors import InputError
 from explorer.model.traffic.demand import Requests
 from explorer.model.traffic.summary import Values, busiest_hour, period_s
 from explorer.runs.run import Run
+from explorer.schema.columns import split_quantile
 from explorer.scoring.limits import bounds_of
 from explorer.scoring.score import Scorer
 from explorer.space.workload import changed_workload
@@ -153,7 +154,9 @@ def _timeline(found: engine.Replayed, duration_s: float) -> list[Moment]:
 
 
 def _checks(limits: Mapping[str, Any], figures: Mapping[str, Any]) -> list[Check]:
-    known = [one for one in bounds_of(limits) if figures.get(one.column) is not None]
+    """A limit on a quantile of the draws is held against the figure itself."""
+    plain = (one._replace(column=split_quantile(one.column)[0]) for one in bounds_of(limits))
+    known = [one for one in plain if figures.get(one.column) is not None]
     return [
         Check(
             column=name, side=side, limit=limit, value=figures[name], met=bool(one.excess(figures[name]) <= 0)
@@ -167,7 +170,8 @@ def _notes(workload: TrafficServing, found: engine.Replayed, speed: float, load:
     notes = {
         f"The rate is raised {speed - 1:.0%}, for the headroom and the replicas that are down.": speed > 1.02,
         "The design is overloaded, so its queue grows for as long as the stream lasts.": load >= 1,
-        f"{found.too_long:,} requests are too long for the KV cache, and would be refused.": found.too_long,
+        f"Requests too long for the KV cache: {found.too_long:,}. An engine would refuse them; here they run "
+        "alone and hold the others up, so remove them for true figures.": found.too_long,
         "The requests are drawn from the figures of the busiest hour.": "trace" not in workload.given,
     }
     return [note for note, holds in notes.items() if holds]

@@ -18,9 +18,11 @@ def _duration(time_s: float) -> str:
 
 
 def _verdict(result: Replay) -> str:
-    broken = [lower_title(one["column"]) for one in result["limits"] if not one["met"]]
+    broken = list(dict.fromkeys(lower_title(one["column"]) for one in result["limits"] if not one["met"]))
     if broken:
         return f"In the replay it breaks the limit on {listed(broken)}."
+    if result["load"] >= 1:  # a short stream may end before the queue has grown
+        return ""
     return "In the replay it keeps every limit on latency." * any(
         one["column"] != "load" for one in result["limits"]
     )

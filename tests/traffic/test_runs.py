@@ -91,6 +91,20 @@ def test_replay_holds_a_design_against_its_limits_and_draws_it(home):
     assert "at full load" not in said("front", run.path) + said("explain", run.path, design)
 
 
+def test_replay_holds_a_limit_on_the_draws_against_its_own_figure(home):
+    (home / "space.toml").write_text(SPACE.replace("ttft_p99_ms", "ttft_p99_ms_p90"))
+    run, design = swept(home / "space.toml", home / "run")
+    rush = explorer.replay(run, design, sets=["workload.traffic.requests_per_s=20000"])
+    assert {one["column"]: one["met"] for one in rush["limits"]}["ttft_p99_ms"] is False
+
+
+def test_an_overloaded_design_is_not_said_to_keep_its_limits(tmp_path):
+    steady = {"workload": CHAT, "cluster": {"accelerator": "b200", "gpus": 8}}
+    run, design = swept(steady | {"limits": {"ttft_ms": {"max": 60_000}}}, tmp_path / "run")
+    text = said("replay", run.path, design, "--set", "workload.traffic.requests_per_s=500", "--requests", 100)
+    assert "overloaded" in text and "In the replay it" not in text
+
+
 def test_without_traffic_costs_are_said_to_be_at_full_load_and_a_trace_can_be_replayed(home):
     steady = {
         "workload": TRACED | {"input_tokens": 500, "output_tokens": 500},

@@ -148,6 +148,13 @@ def test_the_base_is_owned_and_the_peak_rented():
     )
 
 
+def test_idle_gpus_are_no_part_of_the_base():
+    plan = {"tp": 2, "pp": 3, "disaggregated": False}
+    flat, swinging = (row_under({"requests_per_s": 2, "peak_to_mean": peak}, plan=plan) for peak in (1, 1.2))
+    assert (flat["gpus"], flat["gpus_used"], flat["base_gpus"], swinging["base_gpus"]) == (32, 24, 24, 18)
+    assert flat["hybrid_usd_per_million_tokens"] == pytest.approx(flat["usd_per_million_tokens"] * 24 / 32)
+
+
 def test_prefill_replicas_are_rented_beside_one_that_decodes():
     plan = {"tp": 8, "pp": 1, "disaggregated": True}
     row = row_under(BUSY | {"peak_to_mean": 4}, CHAT | {"input_tokens": 8192, "output_tokens": 32}, plan=plan)
@@ -224,3 +231,10 @@ def test_one_giant_request_in_a_trace_is_named(tmp_path):
         file.write("130,90000000,5\n")
     with pytest.warns(UserWarning, match="longest request has 90,000,005 tokens"):
         assert row_under({"trace": str(tmp_path / "trace.csv")}, TRACED, gpus=8)["violated"] == "memory"
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_long_requests_outside_the_busiest_hour_are_no_strays(tmp_path):
+    with write_trace(tmp_path / "trace.csv").open("a") as file:
+        file.writelines(f"{4000 * hour},50000,5\n" for hour in range(1, 21))
+    assert row_under({"trace": str(tmp_path / "trace.csv")}, TRACED, gpus=8)["feasible"]

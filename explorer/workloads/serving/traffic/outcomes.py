@@ -86,13 +86,14 @@ def _prices(own: Problem, demand: Demand, one: Deployment, fleet: Fleet) -> dict
     usd = 1e6 * rates.usd_per_s / demand.requests_per_s
     input_usd = usd * reading / demand.input_tokens
     hybrid = money.own_the_bases(demand, parts, rates.usd_per_s / np.maximum(rates.rental_usd_per_s, TINY))
-    hybrid_usd_per_s = hybrid.owned * rates.usd_per_s + hybrid.rented * rates.rental_usd_per_s
+    used = pools.gpus / own.allocation.gpus  # idle GPUs are neither owned nor rented
+    hybrid_usd_per_s = used * (hybrid.owned * rates.usd_per_s + hybrid.rented * rates.rental_usd_per_s)
     return {
         "usd_per_million_input_tokens": input_usd * (1 - cached * work) / (1 - cached),
         **({"usd_per_million_cached_tokens": input_usd * work} if demand.prefix_fraction else {}),
         "usd_per_million_output_tokens": usd * (1 - reading) / demand.output_tokens,
         "cached_share": cached,
-        "base_gpus": np.round(hybrid.owned * own.allocation.gpus),
+        "base_gpus": np.round(hybrid.owned * pools.gpus),
         "hybrid_usd_per_million_tokens": 1e6
         * hybrid_usd_per_s
         / (demand.requests_per_s * demand.output_tokens),

@@ -51,11 +51,11 @@ def trace_requests(path: Path, given: Mapping[str, Any]) -> Requests:
     return requests._replace(blocks=None, block_ends=None) if given.get("prefix_fraction") == 0 else requests
 
 
-def _warn_of_a_stray(path: Path, demand: Demand) -> None:
-    usual = float(demand.prompts.exceeded_by(0.01) + demand.outputs.exceeded_by(0.01))
-    if demand.longest_tokens > _STRAY * usual:
+def _warn_of_a_stray(path: Path, requests: Requests) -> None:
+    usual, longest = np.quantile(requests.input_tokens + requests.output_tokens, (0.99, 1))
+    if longest > _STRAY * usual:
         warnings.warn(
-            f"{path.name}: its longest request has {demand.longest_tokens:,.0f} tokens, where 99% have at "
+            f"{path.name}: its longest request has {longest:,.0f} tokens, where 99% have at "
             f"most {usual:,.0f}. Every replica must hold it; remove it if it would not be served",
             stacklevel=2,
         )
@@ -66,8 +66,9 @@ def demand_for(given: Mapping[str, Any]) -> Demand:
     if "trace" not in given:
         demand = demand_from(pattern_of(given), given["input_tokens"], given["output_tokens"])
     else:
-        demand = demand_of(trace_requests(Path(given["trace"]), given))
-        _warn_of_a_stray(Path(given["trace"]), demand)
+        requests = trace_requests(path := Path(given["trace"]), given)
+        _warn_of_a_stray(path, requests)
+        demand = demand_of(requests)
         rate = given.get("requests_per_s", demand.requests_per_s)
         # More requests come from more users, each with prefixes of their own.
         users = max(rate / demand.requests_per_s, 1)
