@@ -1,13 +1,15 @@
 """The public functions. Each imports what is heavy when it is called."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from explorer.outputs import PathName, check_outputs, write_file
 from explorer.space.read import load_space
 from explorer.space.space import Space
+from explorer.wording import money_in
 
 if TYPE_CHECKING:
     from explorer.analysis.breakeven import Breakeven
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 SpaceLike = Space | PathName | Mapping[str, Any]
 RunLike: TypeAlias = "Run | PathName"
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def as_space(space: SpaceLike) -> Space:
@@ -94,7 +97,8 @@ def sweep(
     if report:
         from explorer.views.summary import finish_run
 
-        finish_run(run)
+        with money_in(loaded.currency):
+            finish_run(run)
     return run
 
 
@@ -156,6 +160,18 @@ def as_run(run: RunLike) -> "Run":
     return open_run(run) if isinstance(run, str | PathLike) else run
 
 
+def _in_its_currency(function: Function) -> Function:
+    """For a function of a run, whose words show money as the run's space asks."""
+
+    @wraps(function)
+    def shown(run: RunLike, *others: Any, **named: Any) -> Any:
+        with money_in((opened := as_run(run)).space.currency):
+            return function(opened, *others, **named)
+
+    return cast(Function, shown)
+
+
+@_in_its_currency
 def short_list(run: RunLike, *, where: str | None = None, today: bool = False) -> list[dict[str, Any]]:
     """About ten designs that differ materially: result rows with `description`, `marks` and `p_on_front`.
 
@@ -166,6 +182,7 @@ def short_list(run: RunLike, *, where: str | None = None, today: bool = False) -
     return picks.short_list(as_run(run), where=where, today=today)
 
 
+@_in_its_currency
 def recommend(run: RunLike) -> dict[str, Any] | None:
     """The design to buy: its `sentence`, its row as `design`, and what belongs beside it.
 
@@ -176,6 +193,7 @@ def recommend(run: RunLike) -> dict[str, Any] | None:
     return verdict_json(as_run(run))
 
 
+@_in_its_currency
 def plot(
     run: RunLike,
     out: PathName | None = None,
@@ -193,6 +211,7 @@ def plot(
     return chart
 
 
+@_in_its_currency
 def report(run: RunLike, out: PathName) -> Path:
     """Write the run's report, one HTML page that works offline, and return its path."""
     from explorer.report_page.page import write_report
@@ -200,6 +219,7 @@ def report(run: RunLike, out: PathName) -> Path:
     return write_report(as_run(run), Path(out).expanduser())
 
 
+@_in_its_currency
 def explain(run: RunLike, design: str) -> "Explanation":
     """Where a design's time, memory, money and power go, what to change first, and what to beware of."""
     from explorer.analysis.explain import explain
@@ -207,6 +227,7 @@ def explain(run: RunLike, design: str) -> "Explanation":
     return explain(as_run(run), design)
 
 
+@_in_its_currency
 def compare(run: RunLike, a: str, b: str) -> "Comparison":
     """What differs between two designs, and their paired differences under the run's draws."""
     from explorer.analysis.compare import compare
@@ -214,6 +235,7 @@ def compare(run: RunLike, a: str, b: str) -> "Comparison":
     return compare(as_run(run), a, b)
 
 
+@_in_its_currency
 def sensitivity(run: RunLike, design: str, *, metric: str | Sequence[str] = ()) -> "Sensitivity":
     """The uncertain inputs by their share of the variance of each objective, or else of these columns."""
     from explorer.analysis.sensitivity import sensitivity
@@ -221,6 +243,7 @@ def sensitivity(run: RunLike, design: str, *, metric: str | Sequence[str] = ()) 
     return sensitivity(as_run(run), design, [metric] if isinstance(metric, str) else metric)
 
 
+@_in_its_currency
 def breakeven(
     run: RunLike,
     a: str,
@@ -237,6 +260,7 @@ def breakeven(
     return breakeven(as_run(run), a, b, vary, metric=metric, low=low, high=high)
 
 
+@_in_its_currency
 def worth(run: RunLike, knob: str | None = None, *, effort: int | None = None) -> "Worth":
     """The best front with each value of one knob, or of all. `effort` bounds the extra designs scored."""
     from explorer.analysis.worth import worth
@@ -244,6 +268,7 @@ def worth(run: RunLike, knob: str | None = None, *, effort: int | None = None) -
     return worth(as_run(run), knob, effort)
 
 
+@_in_its_currency
 def replay(
     run: RunLike,
     design: str,
@@ -271,6 +296,7 @@ def replay(
     return result
 
 
+@_in_its_currency
 def export(run: RunLike, design: str, to: str, *, out: PathName | None = None) -> "Export":
     """A design as "space", "bom", or a launch script. `out` gets the `text`.
 

@@ -1,7 +1,8 @@
 """What a run says, in the sentences that the terminal, the picture and the report share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -156,13 +157,18 @@ def chance_columns(space: Space, row: Row, shown: Sequence[str]) -> list[str]:
     return front + ["p_within_limits"] * bool(space.limits and "p_within_limits" not in shown)
 
 
-def utilization(space: Space) -> float:
-    return float(space.catalog.entry("assumptions", "default")["utilization"])
+def utilization(space: Space, row: Mapping[str, Any]) -> float:
+    """The rows of an older run do not have it."""
+    return float(row.get("utilization") or space.catalog.entry("assumptions", "default")["utilization"])
+
+
+def renting_wins(space: Space, row: Mapping[str, Any]) -> bool:
+    return bool(utilization(space, row) < (row["breakeven_utilization"] or 0))
 
 
 def own_or_rent(row: Row, space: Space) -> str:
-    """Nothing for a cluster that always has work."""
-    if utilization(space) >= 1 or row.get("usd_per_gpu_hour") is None:
+    """Nothing for a cluster that always has work, and is worth owning."""
+    if row.get("usd_per_gpu_hour") is None or (utilization(space, row) >= 1 and not renting_wins(space, row)):
         return ""
     if row["run_cost_usd"] is None:
         rate = space.catalog.entry("accelerator", row["accelerator"])["rental_usd_per_gpu_hour"]
@@ -172,6 +178,11 @@ def own_or_rent(row: Row, space: Space) -> str:
     even = row["breakeven_utilization"]
     pays = f"owning wins above {percent(even)} use" if even is not None and even <= 1 else "owning never wins"
     return f"{what} costs {money(own)} owned, {money(rent)} rented; {pays}"
+
+
+def rent_first(space: Space, row: Row) -> Iterator[str]:
+    if renting_wins(space, row) and not space.existing_gpus:
+        yield f"Rent rather than buy. {own_or_rent(row, space)}."
 
 
 def quote(row: Row) -> str:
@@ -247,16 +258,16 @@ def _no_network(short: Sequence[Row]) -> Iterator[str]:
 
 
 def _renting(space: Space, short: Sequence[Row]) -> Iterator[str]:
-    use = utilization(space)
-    if use < 1:
-        evens = [row["breakeven_utilization"] for row in short]
-        owned = sum(even is not None and even < use for even in evens)
+    uses = sorted(utilization(space, row) for row in short)
+    if uses[0] < 1:
+        owned = sum(not renting_wins(space, row) for row in short)
+        use = " to ".join(dict.fromkeys(map(percent, (uses[0], uses[-1]))))
         verdict = {
             0: "renting beats owning every design here",
             len(short): "owning any design here beats renting",
         }
         mixed = f"owning beats renting for {owned} of these {len(short)} designs"
-        yield f"With work for {percent(use)} of the time, {verdict.get(owned, mixed)}."
+        yield f"With work for {use} of the time, {verdict.get(owned, mixed)}."
 
 
 def _thin_evidence(short: Sequence[Row]) -> Iterator[str]:

@@ -24,7 +24,7 @@ from explorer.analysis.subject import (
 )
 from explorer.cluster.maturity import unconfirmed_words
 from explorer.cluster.model_error import USUAL_LEAD
-from explorer.findings import ID_LENGTH, THIN_EVIDENCE, lower_title, own_or_rent, utilization
+from explorer.findings import ID_LENGTH, THIN_EVIDENCE, lower_title, own_or_rent, renting_wins
 from explorer.runs.run import Run
 from explorer.schema.designs import Designs
 from explorer.space.space import Space
@@ -80,10 +80,6 @@ def _deed(space: Space, row: Row) -> str:
     return f"{machine}, with {price} of new money"
 
 
-def _renting_wins(space: Space, row: Row) -> bool:
-    return bool(utilization(space) < min(row["breakeven_utilization"] or 0, 1))
-
-
 def sentence(space: Space, row: Row, draws: int) -> str:
     """What to buy, for how much, what it does, and how surely."""
     deed = _deed(space, row)
@@ -91,7 +87,7 @@ def sentence(space: Space, row: Row, draws: int) -> str:
         deed = f"nothing on sale today meets the limits. If it comes to be sold, {deed}"
     elif doubt(space, row):
         deed = f"no design is sure enough to sign. The surest is to {deed}"
-    elif _renting_wins(space, row) and not space.existing_gpus:
+    if renting_wins(space, row) and row["maturity"] == "shipping" and not space.existing_gpus:
         deed = f"rent rather than buy. {own_or_rent(dict(row), space)}. If you must own, {deed}"
     figures = {name: _with_range(name, row) for name in re.findall(r"{(\w+)}", space.workload.promise)}
     chance = "over 99%" if row["p_within_limits"] > 0.99 else percent(row["p_within_limits"])
@@ -276,7 +272,7 @@ def _ruled_out(one: RuledOut) -> str:
 def _renting(space: Space, found: Recommendation) -> Iterator[str]:
     """Where what the work costs is an objective, and the sentence does not already say to rent."""
     best = found["design"]
-    if _renting_wins(space, best):
+    if renting_wins(space, best):
         return
     for own in _RENTED.keys() & {*plain_objectives(space)}:
         rows = [row for row in (best, *(one["design"] for one in found["rivals"])) if row[_RENTED[own]]]

@@ -2,13 +2,43 @@
 
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 MISSING = "-"
 
 _SCALES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 _UNITLESS = ("", "fraction", "ratio", "count")
+_SIGNS = {"usd": "$", "eur": "€", "gbp": "£", "cny": "¥", "jpy": "JP¥", "inr": "₹", "krw": "₩"}
+
+
+class Currency(NamedTuple):
+    code: str = "usd"
+    usd: float = 1.0  # that one unit buys
+
+    @property
+    def sign(self) -> str:
+        return _SIGNS.get(self.code, f"{self.code.upper()} ")
+
+
+_SHOWN = ContextVar("currency", default=Currency())  # noqa: B039, a tuple
+
+
+def currency() -> Currency:
+    """The one in which money is now written."""
+    return _SHOWN.get()
+
+
+@contextmanager
+def money_in(shown: Currency) -> Iterator[None]:
+    """Amounts are dollars throughout, and are converted only as they are written."""
+    token = _SHOWN.set(shown)
+    try:
+        yield
+    finally:
+        _SHOWN.reset(token)
 
 
 def number(amount: float, digits: int = 3) -> str:
@@ -26,14 +56,19 @@ def number(amount: float, digits: int = 3) -> str:
 
 
 def money(usd: float, digits: int = 3) -> str:
-    """Dollars.
+    """Dollars, in the currency that is shown.
 
     >>> [money(x) for x in (49_507_972, 999_900, -1250, 1.973, 0.0421, 0)]
     ['$49.5M', '$1.00M', '-$1.25k', '$1.97', '$0.0421', '$0']
     """
     if not math.isfinite(usd):
         return MISSING
-    return f"{'-' if usd < 0 else ''}${scaled(abs(usd), digits)}"
+    return f"{'-' if usd < 0 else ''}{currency().sign}{scaled(abs(usd) / currency().usd, digits)}"
+
+
+def whole_money(usd: float) -> str:
+    """Every digit, and no sign."""
+    return f"{usd / currency().usd:z,.0f}"
 
 
 def percent(share: float, decimals: int = 0) -> str:
@@ -71,7 +106,7 @@ def relative(share: float, *, signed: bool = False) -> str:
 
 
 def unit_suffix(unit: str) -> str:
-    """What follows a figure. Dollars have their sign in front, and a pure number has nothing."""
+    """What follows a figure. Money has its sign in front, and a pure number has nothing."""
     if unit.startswith("USD"):
         return unit.removeprefix("USD")
     return "" if unit in _UNITLESS else f" {unit}"

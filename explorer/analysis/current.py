@@ -37,6 +37,10 @@ def current(run: Run, rows: Sequence[Row]) -> tuple[list[Row], bool]:
     """These rows, or with a warning their new ones; and whether the model has changed."""
     now = rescored(run, rows)
     if all(map(_same, rows, now)):
-        return list(rows), False
+        # Columns that were declared after the sweep are null in its rows.
+        later = [
+            {k: v for k, v in new.items() if old.get(k) is None} for old, new in zip(rows, now, strict=True)
+        ]
+        return [{**old, **new} for old, new in zip(rows, later, strict=True)], False
     warnings.warn(CHANGED, stacklevel=1)
     return now, True

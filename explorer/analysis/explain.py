@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from explorer.analysis.advice.departures import Departure, departures_of
 from explorer.analysis.bill import BillLine, bill_lines, scalar
 from explorer.analysis.breakdowns import Breakdown, breakdowns
+from explorer.analysis.cash_flow import Year, cash_flow, life_words
 from explorer.analysis.cautions import cautions
 from explorer.analysis.changes import Change, Changes, best_changes, one_knob_changes, worst_loss
 from explorer.analysis.current import CHANGED, current
@@ -14,7 +15,6 @@ from explorer.analysis.subject import Named, Row, headline_columns, named, runs
 from explorer.runs.run import Run
 from explorer.schema.designs import Design
 from explorer.scoring.score import Trace
-from explorer.space.goals import unit_of
 from explorer.space.space import Space
 from explorer.wording import money, relative
 from explorer.words import format as fmt
@@ -45,6 +45,8 @@ class Explanation(Named):
     bottleneck_words: str | None
     breakdowns: dict[str, Breakdown]
     bill: list[BillLine]
+    cash_flow: list[Year]
+    buy_or_rent: str | None  # where some hours have no work, or renting wins; it is among the notes too
     quote: Quote | None
     notes: list[str]
     departures: list[Departure]  # from the reference design, that the search chose
@@ -69,6 +71,8 @@ def explain(run: Run, design_id: str) -> Explanation:
         bottleneck_words=None,
         breakdowns={},
         bill=[],
+        cash_flow=[],
+        buy_or_rent=None,
         quote=None,
         notes=[CHANGED] * changed,
         departures=[],
@@ -87,8 +91,12 @@ def explain(run: Run, design_id: str) -> Explanation:
     result["breakdowns"] = breakdowns(scorer, solved, row, trace)
     result["bottleneck_words"] = space.workload.bottleneck_words(row)
     result["quote"] = quote = _quote(row, design)
-    result["notes"] += space.workload.notes(row)
-    result["notes"] += [*_money_notes(space, row, quote, trace), *_use_notes(row), *_network_notes(row)]
+    result["cash_flow"] = years = cash_flow(trace)
+    if row["utilization"] < max(row["breakeven_utilization"], 1):
+        result["buy_or_rent"] = _buy_or_rent(row, row["utilization"], trace)
+    result["notes"] += [*filter(None, [result["buy_or_rent"]]), *space.workload.notes(row)]
+    result["notes"] += [*_money_notes(space, row, quote), " ".join(life_words(row, years))]
+    result["notes"] += [*_use_notes(row), *_network_notes(row)]
     result["departures"] = list(departures_of(run, row))
     result["changes"] = best_changes(space, changes)
     result["evidence"] = evidence_of(scorer, solved, row)
@@ -97,7 +105,7 @@ def explain(run: Run, design_id: str) -> Explanation:
 
 
 def _headline(space: Space, row: Row, column: str) -> Headline:
-    unit = unit_of(column, space.workload.kind)
+    unit = fmt.unit(column)
     low, high = row.get(f"{column}_p10"), row.get(f"{column}_p90")
     title = fmt.title(column, space.workload.qualifiers)
     return Headline(column=column, title=title, unit=unit, value=row[column], p10=low, p90=high)
@@ -119,7 +127,7 @@ def _quote(row: Row, design: Design) -> Quote | None:
     return Quote(price_usd=price_usd, bill_of_materials_usd=price_usd - gap_usd, adjustment_usd=gap_usd)
 
 
-def _money_notes(space: Space, row: Row, quote: Quote | None, trace: Trace) -> Iterator[str]:
+def _money_notes(space: Space, row: Row, quote: Quote | None) -> Iterator[str]:
     if quote and (listed_usd := quote["bill_of_materials_usd"]) > 0:
         gap_usd = quote["adjustment_usd"]
         yield (
@@ -132,8 +140,6 @@ def _money_notes(space: Space, row: Row, quote: Quote | None, trace: Trace) -> I
             f"{space.existing_gpus:,} GPUs are owned already, so the new money is "
             f"{money(row['purchase_usd'])} of the {money(row['capex_usd'])} that the whole is worth."
         )
-    if (utilization := scalar(trace.allocation.machine.hw.site.utilization)) < 1:
-        yield _buy_or_rent(row, utilization, trace)
 
 
 def _buy_or_rent(row: Row, utilization: float, trace: Trace) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from explorer.wording import currency
 from explorer.words import format as fmt
 
 Spec = dict[str, Any]
@@ -48,21 +49,25 @@ class Axis(NamedTuple):
 
     def encoding(self, field: str, ticks: int = 8) -> Spec:
         axis: Spec = {"title": (self.title or fmt.label(self.column)) + (" · log scale" if self.log else "")}
-        axis |= {"values": self._log_ticks(ticks)} if self.log else {"tickCount": ticks}
+        sign, usd = (currency().sign, currency().usd) if fmt.unit(self.column).startswith("USD") else ("", 1)
+        shown = self._replace(low=self.low / usd, high=self.high / usd)
+        if self.log or usd != 1:  # round in the currency that is shown
+            values = shown._log_ticks(ticks) if self.log else shown._even_ticks(ticks)
+            axis["values"] = [usd * value for value in values]
+        else:
+            axis["tickCount"] = ticks
         if fmt.is_share(self.column):
             axis["format"] = "~%"
         else:
-            sign = "$" if fmt.unit(self.column).startswith("USD") else ""
-            large = f"replace(format(datum.value, '{sign}.6~s'), 'G', 'B')"
-            plain = f"format(datum.value, '{sign},.6~r')"
-            if sign and self.high < 20:
-                whole_cents = "abs(100 * datum.value - round(100 * datum.value)) < 1e-6"
-                plain = f"({whole_cents} ? format(datum.value, '$.2f') : {plain})"
-            axis["labelExpr"] = (
-                f"abs(datum.value) >= 1e3 ? {large} : {plain}" if sign or self.high > 1e6 else plain
-            )
+            axis["labelExpr"] = _tick_label(f"(datum.value / {usd!r})", sign, shown.high)
         scale = {"type": "log" if self.log else "linear", "domain": [self.low, self.high], "nice": False}
         return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
+
+    def _even_ticks(self, most: int) -> list[float]:
+        least = (self.high - self.low) / (most + 1)
+        power = 10.0 ** math.floor(math.log10(least))
+        step = next(times * power for times in (1, 2, 5, 10) if times * power >= least)
+        return [step * at for at in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
     def _log_ticks(self, most: int) -> list[float]:
         powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
@@ -71,6 +76,16 @@ class Axis(NamedTuple):
             if len(ticks := [tick for tick in ticks if self.holds(tick)]) <= most + 1:
                 break
         return ticks
+
+
+def _tick_label(value: str, sign: str, high: float) -> str:
+    """A Vega expression."""
+    large, plain = f"replace(format({value}, '$.6~s'), 'G', 'B')", f"format({value}, '$,.6~r')"
+    if sign and high < 20:
+        whole_cents = f"abs(100 * {value} - round(100 * {value})) < 1e-6"
+        plain = f"({whole_cents} ? format({value}, '$.2f') : {plain})"
+    text = f"abs({value}) > 999.999 ? {large} : {plain}" if sign or high > 1e6 else plain
+    return f"replace({text}, '$', '{sign}')"
 
 
 def axis_for(

@@ -4,13 +4,20 @@ import json
 import math
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+import explorer
+from explorer.wording import money_in
+
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from explorer.runs.run import Run
+    from explorer.space.space import Space
 
 EXIT_FAILURE = 1
 EXIT_BAD_INPUT = 2
@@ -19,6 +26,8 @@ EXIT_INTERRUPTED = 130
 
 # A table sent to a pipe or a file is never squeezed to a terminal's 80 columns.
 _UNLIMITED_WIDTH = 400
+
+COMMAND = ExitStack()  # closed as a command ends
 
 Result = TypeVar("Result")
 
@@ -61,6 +70,16 @@ def show(result: Result, text: Callable[[Result], str], as_json: bool) -> None:
         print_json(result)
     else:
         print(text(result))
+
+
+def show_money_of(space: "Space") -> None:
+    """In its currency, until the command ends."""
+    COMMAND.enter_context(money_in(space.currency))
+
+
+def open_run(path: Path) -> "Run":
+    show_money_of((run := explorer.open_run(path)).space)
+    return run
 
 
 def stdout_console() -> "Console":

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import explorer
-from explorer.cli.common import JsonOption, RunArgument, argument, option, print_json, show, warn
+from explorer.cli.common import JsonOption, RunArgument, argument, open_run, option, print_json, show, warn
 
 DesignArgument = Annotated[str, argument("DESIGN", "A design_id, or its first characters.")]
 FirstArgument = Annotated[str, argument("A", "A design_id, or its first characters.")]
@@ -19,14 +19,14 @@ def explain(run: RunArgument, design: DesignArgument, as_json: JsonOption = Fals
     """Show where time, memory, money and power go, and what to change first."""
     from explorer.views.explain import explain_text
 
-    show(explorer.explain(run, design), explain_text, as_json)
+    show(explorer.explain(open_run(run), design), explain_text, as_json)
 
 
 def compare(run: RunArgument, a: FirstArgument, b: SecondArgument, as_json: JsonOption = False) -> None:
     """Compare two designs under the same draws."""
     from explorer.views.compare import compare_text
 
-    show(explorer.compare(run, a, b), compare_text, as_json)
+    show(explorer.compare(open_run(run), a, b), compare_text, as_json)
 
 
 def sensitivity(
@@ -40,7 +40,7 @@ def sensitivity(
     """Rank the uncertain inputs by their share of a design's variance."""
     from explorer.views.explain import sensitivity_text
 
-    show(explorer.sensitivity(run, design, metric=metric or ()), sensitivity_text, as_json)
+    show(explorer.sensitivity(open_run(run), design, metric=metric or ()), sensitivity_text, as_json)
 
 
 def breakeven(
@@ -65,7 +65,11 @@ def breakeven(
     """Find the value of one figure at which two designs tie."""
     from explorer.views.compare import breakeven_text
 
-    show(explorer.breakeven(run, a, b, vary, metric=metric, low=low, high=high), breakeven_text, as_json)
+    show(
+        explorer.breakeven(open_run(run), a, b, vary, metric=metric, low=low, high=high),
+        breakeven_text,
+        as_json,
+    )
 
 
 def worth(
@@ -77,7 +81,11 @@ def worth(
     """Show what each knob is worth: the best front with each of its values."""
     from explorer.views.compare import worth_text
 
-    show(explorer.worth(run, knob, effort=effort), partial(worth_text, designs=knob is not None), as_json)
+    show(
+        explorer.worth(open_run(run), knob, effort=effort),
+        partial(worth_text, designs=knob is not None),
+        as_json,
+    )
 
 
 def replay(
@@ -105,7 +113,9 @@ def replay(
     """Serve a design's traffic request by request, and hold its tails against the limits."""
     from explorer.views.replay import replay_text
 
-    result = explorer.replay(run, design, trace=trace, sets=sets or (), requests=requests, seed=seed, out=out)
+    result = explorer.replay(
+        open_run(run), design, trace=trace, sets=sets or (), requests=requests, seed=seed, out=out
+    )
     show(result, partial(replay_text, picture=out), as_json)
 
 
@@ -121,7 +131,7 @@ def export(
     """Write a design as a space file, a bill of materials or launch flags."""
     from explorer.exports.export import warnings_of
 
-    result = explorer.export(run, design, to, out=out)
+    result = explorer.export(open_run(run), design, to, out=out)
     for warning in warnings_of(result):
         warn(warning)
     if as_json:

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from explorer.cli import accuracy, decide, lookup, results, spaces
-from explorer.cli.common import EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED, warn
+from explorer.cli.common import COMMAND, EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED, warn
 from explorer.errors import ExplorerError, InputError
 from explorer.version import __version__
 
@@ -32,11 +32,13 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Explore AI cluster designs: a workload and limits in, Pareto fronts out."""
+    context.call_on_close(COMMAND.close)
 
 
 # The commands, in the order that the help lists them.

@@ -12,6 +12,7 @@ from explorer.cli.common import (
     EXIT_NOTHING_FEASIBLE,
     JsonOption,
     RunArgument,
+    open_run,
     option,
     print_json,
     stdout_console,
@@ -30,7 +31,7 @@ def recommend(run: RunArgument, as_json: JsonOption = False) -> None:
     from explorer import verdict
     from explorer.views import fronts
 
-    opened = explorer.open_run(run)
+    opened = open_run(run)
     if as_json:
         print_json(verdict.verdict_json(opened))
     elif said := verdict.verdict_of(opened):
@@ -55,7 +56,7 @@ def front(
         raise InputError(f"--json and --format {output} disagree; keep one")
     from explorer.views import fronts
 
-    opened, choice = explorer.open_run(run), fronts.Choice(whole, where, today)
+    opened, choice = open_run(run), fronts.Choice(whole, where, today)
     rows = fronts.chosen_rows(opened, choice)
     if as_json or output == Format.json:
         print_json(rows)
@@ -78,7 +79,7 @@ def plot(
     as_json: JsonOption = False,
 ) -> None:
     """Draw a run's Pareto front."""
-    opened = explorer.open_run(run)
+    opened = open_run(run)
     explorer.plot(opened, out, x=x, y=y, color=color)
     _written(opened, out, as_json)
 
@@ -89,7 +90,7 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's report: one HTML page that works offline."""
-    opened = explorer.open_run(run)
+    opened = open_run(run)
     explorer.report(opened, out)
     _written(opened, out, as_json)
 

@@ -16,6 +16,7 @@ from explorer.cli.common import (
     option,
     print_json,
     show,
+    show_money_of,
     stdout_console,
 )
 
@@ -100,6 +101,7 @@ def sweep(
         raise typer.Exit(EXIT_INTERRUPTED) from None
     from explorer.views.summary import print_summary, summary_json
 
+    show_money_of(loaded)
     if as_json:
         print_json(summary_json(run))
     else:
@@ -120,14 +122,17 @@ def evaluate(
 ) -> None:
     """Score the one design that a space file describes."""
     from explorer.analysis.cautions import memory_edge, rounding, software_limits
+    from explorer.findings import rent_first
     from explorer.views.single import design_text
 
     # An override goes to the file that its section is taken from.
     of_the_job = [one for one in sets or () if workload and one.lower().startswith(_JOB_SECTIONS)]
     loaded = explorer.load_space(space, [one for one in sets or () if one not in of_the_job])
     other = explorer.load_space(workload, of_the_job, need_cluster=False) if workload else None
+    show_money_of(loaded)
     row = explorer.evaluate(loaded, draws, seed, workload=other)
     notes = [
+        *rent_first(loaded, row),
         *rounding(loaded, row),
         *memory_edge(row),
         *software_limits(loaded.with_workload(other) if other else loaded, row),

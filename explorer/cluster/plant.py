@@ -13,6 +13,7 @@ from explorer.model.hardware import Hardware
 from explorer.model.plant import cost
 from explorer.model.plant.bom import GROUPS, HARDWARE_GROUPS, Bill, Counts, bill_of_materials
 from explorer.model.plant.cost import Ownership
+from explorer.model.plant.life import Capital, paid_by
 from explorer.model.plant.servers import shed_it_w
 from explorer.model.plant.services import is_labour
 from explorer.schema.batch import Vector
@@ -38,6 +39,7 @@ class Order(NamedTuple):
     owned: tuple[Array, ...]  # of each line of the bill, the share that is there already; or no lines
     has_gpus: Array  # beyond those that are owned
     unreleased: Array  # has a part or a pairing that the accelerator's own delivery time does not cover
+    life_s: Array  # over which money is summed; a drawn one would make the shortest life the cheapest
 
 
 class Rates(NamedTuple):
@@ -56,6 +58,8 @@ class Plant(NamedTuple):
     lead_s: Array  # from the order to a working cluster
     columns: dict[str, Array]
     owned: tuple[Array, ...]  # as in the order
+    capital: Capital
+    life_s: Array
 
 
 def _owned(figures: Figures, premises: Premises, names: Names, bill: Bill) -> tuple[Array, ...]:
@@ -90,10 +94,11 @@ def order_of(
         owned=_owned(figures, premises, names, bill),
         has_gpus=designs.gpus > premises.existing_gpus,
         unreleased=(maturity != "shipping") & (maturity != own),
+        life_s=machine.hw.site.lifetime_s,
     )
 
 
-def _capex(bill: Bill, order: Order) -> dict[str, Array]:
+def _capex(bill: Bill, order: Order) -> tuple[dict[str, Array], Capital]:
     """A quote prices the new hardware, installed; the building and extra capital come on top."""
     parts = new = bill.group_usd
     if order.owned:  # line by line, so that what is all owned costs exactly nothing
@@ -103,12 +108,21 @@ def _capex(bill: Bill, order: Order) -> dict[str, Array]:
     listed = sum(new[group] for group in HARDWARE_GROUPS)
     owned_hardware = sum(parts[group] for group in HARDWARE_GROUPS) - listed if order.owned else 0.0
     bought = np.where(np.isnan(order.quote_usd), listed, order.quote_usd)
-    return {
+    columns = {
         "capex_usd": bought + owned_hardware + (parts["facility"] + parts["extra"]),
         **{f"capex_{group}_usd": usd for group, usd in parts.items()},
         "capex_adjustment_usd": bought - listed,
         "purchase_usd": bought + (new["facility"] + parts["extra"]),
     }
+    equipment_usd = columns["capex_usd"] - parts["facility"]
+    # A quote is taken to hold the share of labour that our bill does.
+    labour_usd = choose(
+        np.isnan(order.quote_usd),
+        lambda: bill.labour_usd,
+        lambda: bill.labour_usd * equipment_usd / np.maximum(bill.usd(*HARDWARE_GROUPS, "extra"), 1),
+    )
+    sold_usd = bought * (1 - labour_usd / np.maximum(bought + owned_hardware, 1))
+    return columns, Capital(columns["purchase_usd"], equipment_usd - labour_usd, sold_usd, new["facility"])
 
 
 def _lead_s(hw: Hardware, order: Order) -> Array:
@@ -121,17 +135,12 @@ def _lead_s(hw: Hardware, order: Order) -> Array:
 def plant_of(machine: Machine, order: Order) -> Plant:
     hw, layout = machine
     bill = bill_of_materials(hw, layout, order.counts)
-    capex, lead_s = _capex(bill, order), _lead_s(hw, order)
+    (capex, capital), lead_s = _capex(bill, order), _lead_s(hw, order)
     equipment_usd = capex["capex_usd"] - capex["capex_facility_usd"]
     costs = cost.ownership(
         hw,
         equipment_usd=equipment_usd,
-        # A quote is taken to hold the share of labour that our bill does.
-        labour_usd=choose(
-            np.isnan(order.quote_usd),
-            lambda: bill.labour_usd,
-            lambda: bill.labour_usd * equipment_usd / np.maximum(bill.usd(*HARDWARE_GROUPS, "extra"), 1),
-        ),
+        labour_usd=equipment_usd - capital.supported,
         building_usd=capex["capex_facility_usd"],
         it_w=bill.it_w,
         shed_w=shed_it_w(hw, layout),
@@ -139,14 +148,13 @@ def plant_of(machine: Machine, order: Order) -> Plant:
     )
     meter_w = cost.meter_w(hw, bill.it_w)
     rates = Rates(
-        usd_per_busy_s=costs.per_busy_s(hw.site.utilization),
+        usd_per_busy_s=costs.per_busy_s(1.0),
         rental_usd_per_s=hw.cluster.gpus * hw.gpu.rental_usd_per_gpu_s,
         busy_w=meter_w * hw.site.busy_power_share,
         usd_per_s=costs.per_busy_s(1.0),
     )
     cables = layout.nic_links + layout.trunk_links
     columns = capex | {
-        "usd_per_gpu_hour": rates.usd_per_busy_s * HOUR_S / hw.cluster.gpus,
         "breakeven_utilization": cost.breakeven_utilization(costs, rates.rental_usd_per_s),
         "power_kw": meter_w / 1e3,
         "it_power_kw": bill.it_w / 1e3,
@@ -157,4 +165,17 @@ def plant_of(machine: Machine, order: Order) -> Plant:
         "cables": cables,
         "transceivers": 2 * (cables - layout.copper_links),
     }
-    return Plant(bill, costs, rates, lead_s, columns, order.owned)
+    return at_use(Plant(bill, costs, rates, lead_s, columns, order.owned, capital, order.life_s), hw)
+
+
+def at_use(plant: Plant, hw: Hardware) -> Plant:
+    """With all that follows from the site's `utilization`."""
+    use, life_s = hw.site.utilization, plant.life_s
+    rates = plant.rates._replace(usd_per_busy_s=plant.ownership.per_busy_s(use))
+    columns = {
+        "utilization": use,
+        "usd_per_gpu_hour": rates.usd_per_busy_s * HOUR_S / hw.cluster.gpus,
+        "tco_usd": sum(paid_by(hw, plant.capital, plant.ownership, time_s=life_s, life_s=life_s)),
+        "rent_tco_usd": use * life_s * rates.rental_usd_per_s,
+    }
+    return plant._replace(rates=rates, columns=plant.columns | columns)

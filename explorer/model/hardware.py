@@ -304,6 +304,7 @@ class Site(NamedTuple):
     busy_power_share: Array
     idle_power_share: Array
     carbon_g_per_j: Array
+    depreciation: Array
 
 
 class Library(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from explorer import findings, verdict, wording
 from explorer.analysis.answer import Answer, answer_of, first_choices
+from explorer.analysis.cash_flow import TITLES
 from explorer.analysis.explain import Explanation, explain
 from explorer.analysis.sensitivity import Sensitivity, sensitivity
 from explorer.analysis.shortlist import Row
@@ -130,8 +131,10 @@ def _entries(space: Space, rows: Sequence[Row]) -> list[Entry]:
 
 
 def _figure_text(figure: Figure, amount: float) -> str:
-    digits = f"{amount:,.0f}" if abs(amount) >= 1e4 else f"{amount:,.4g}"
-    return f"${digits}" if figure.unit.startswith("USD") else digits
+    sign, usd = (
+        (wording.currency().sign, wording.currency().usd) if figure.unit.startswith("USD") else ("", 1)
+    )
+    return f"{sign}{amount / usd:,.0f}" if abs(amount / usd) >= 1e4 else f"{sign}{amount / usd:,.4g}"
 
 
 def _in_words(sentence: str) -> str:
@@ -142,6 +145,7 @@ def _in_words(sentence: str) -> str:
 
 _HELPERS: dict[str, Any] = {
     "findings": findings,
+    "cash_titles": TITLES,
     "departure": verdict.departure,
     "fmt": fmt,
     "wording": wording,

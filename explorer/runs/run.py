@@ -13,6 +13,7 @@ from explorer.errors import InputError
 from explorer.runs import layout
 from explorer.runs.fronts import find_fronts, front_rows
 from explorer.schema.batch import TYPES
+from explorer.schema.columns import QUANTILES
 from explorer.scoring.score import Scorer
 from explorer.space.results import result_schema
 from explorer.space.space import Space
@@ -120,9 +121,12 @@ class Run:
 def _with_later_columns(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Knobs and columns that were declared after a run was swept are null in it."""
     stored = rows.collect_schema()
-    later = {name: one for name, one in (KNOBS | COLUMNS).items() if name not in stored}
+    types = {name: one.type for name, one in (KNOBS | COLUMNS).items()}
+    types |= {name + end: "float" for name, one in COLUMNS.items() if one.headline for end in QUANTILES}
     return rows.with_columns(
-        pl.lit(None, pl.DataType.from_python(TYPES[one.type])).alias(name) for name, one in later.items()
+        pl.lit(None, pl.DataType.from_python(TYPES[one])).alias(name)
+        for name, one in types.items()
+        if name not in stored
     )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from explorer.catalog.entries import Catalog, Figure
 from explorer.catalog.load import load_catalog
-from explorer.errors import InputError
+from explorer.errors import InputError, suggest
+from explorer.wording import Currency
 
 Rates = Mapping[str, float]  # USD for one unit, by lower-case currency code
 
@@ -64,6 +65,19 @@ def currency_code(spelling: str, rates: Rates) -> str | None:
             raise InputError("¥ could be yuan or yen, and both have a rate; write CNY or JPY")
         return "jpy" if "jpy" in rates else "cny"
     return word if word in rates else _CODES.get(word)
+
+
+def shown_code(spelling: str, rates: Rates) -> str:
+    """The code of a currency in which money can be shown."""
+    if (code := currency_code(spelling, rates)) is None:
+        raise InputError(f"is no currency; {suggest(spelling.casefold(), [*_SPELLINGS, *rates])}")
+    usd_for(code, rates)
+    return code
+
+
+def shown_currency(catalog: Catalog) -> Currency:
+    code = catalog.entry("assumptions", "default").get("currency", "usd")
+    return Currency(code, usd_for(code, rates_of(catalog)))
 
 
 def usd_for(code: str, rates: Rates) -> float:

@@ -11,6 +11,7 @@ from explorer.schema.batch import Vector
 from explorer.schema.columns import QUANTILES, Column, split_quantile
 from explorer.space.goals import Limit
 from explorer.space.space import Space
+from explorer.wording import currency, money
 from explorer.workloads.goals import Bound, Bounds
 from explorer.workloads.kinds import COLUMNS, PLAN_KNOBS, columns_of
 
@@ -84,9 +85,11 @@ def _reason(bound: Bound, value: float, excess: float) -> str:
     way, change = ("above", "raise") if bound.side == "max" else ("below", "lower")
     remedy = column.remedy if column and column.more_is_better == (bound.side == "min") else Column.remedy
     share = f" ({excess:.1%})" if limit else ""
+    converted = column and column.unit.startswith("USD") and currency().code != "usd"
+    shown = money if converted else _number
     return (
-        f"{bound.column} is {_number(value)}, {_number(abs(value - limit))}{share} "
-        f"{way} the limit of {_number(limit)}; {remedy}, or {change} the limit"
+        f"{bound.column} is {shown(value)}, {shown(abs(value - limit))}{share} "
+        f"{way} the limit of {shown(limit)}; {remedy}, or {change} the limit"
     )
 
 

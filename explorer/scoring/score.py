@@ -25,6 +25,7 @@ from explorer.schema.designs import Designs
 from explorer.scoring import limits, robust
 from explorer.space.results import given_text, result_schema, spread_columns
 from explorer.space.space import Space
+from explorer.wording import money_in
 from explorer.workloads.goals import Bounds, miss
 from explorer.workloads.kinds import PLAN_KNOBS
 
@@ -260,7 +261,8 @@ class Scorer:
         bottlenecks = space.workload.bottlenecks(space.catalog, designs, allocation, nominal)
         words = {"bottleneck": per_design(bottlenecks, count), "evidence": solved.gap.evidence[:, 0]}
         words["lead_over_published"] = np.where(np.isnan(solved.gap.lead), None, solved.gap.lead)[:, 0]  # type: ignore[call-overload]
-        found = values | limits.verdicts(space.limits, values, count) | words | designs.cells
+        with money_in(space.currency):
+            found = values | limits.verdicts(space.limits, values, count) | words | designs.cells
         for at in np.flatnonzero(~found["feasible"]) if space.workload.most else ():
             if own := space.workload.own_reason({name: column[at] for name, column in found.items()}):
                 found["violated"][at], found["reason"][at] = own

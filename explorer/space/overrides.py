@@ -13,7 +13,15 @@ from explorer.catalog.entries import BASES, Catalog, Entry, Figure, fold
 from explorer.catalog.models import shape_of
 from explorer.errors import InputError
 from explorer.schema.bounds import check_bound
-from explorer.schema.currencies import RATE_PREFIX, Rates, currency_code, is_rate, rates_of, with_rate
+from explorer.schema.currencies import (
+    RATE_PREFIX,
+    Rates,
+    currency_code,
+    is_rate,
+    rates_of,
+    shown_code,
+    with_rate,
+)
 from explorer.schema.designs import CLUSTER_KNOBS
 from explorer.schema.keys import Key, choices, read_name, read_value
 from explorer.schema.quantities import parse_quantity
@@ -35,6 +43,7 @@ _LISTED_KNOBS = {
     **dict.fromkeys(("coolings", "unconfirmed_coolings"), "cooling"),
 }
 _BASIS = Key("str", "", "", name="basis", choices=choices(*BASES))
+_SCHEDULER = Key("str", "", "", name="scheduler", choices=choices("backfill|easy|easy-backfill", "fifo|fcfs"))
 _MATURITY = Key("str", "", "", name="maturity", choices=choices("shipping", "announced", "hypothetical"))
 
 
@@ -243,6 +252,8 @@ def _trait(catalog: Catalog, kind: str, key: str, raw: Any) -> Any:
     """A trait in the type that other entries have for it. A knob's value is checked as the knob is."""
     if isinstance(raw, dict):
         raise InputError("takes one certain value, not a range")
+    if (kind, key) == ("assumptions", "currency"):
+        return shown_code(read_name(raw), rates_of(catalog))
     if kind == "accelerator" and key == "scale_up":
         return catalog.find("scale_up", read_name(raw)).name
     known = [entry.traits[key] for entry in catalog.entries(kind).values() if key in entry.traits]
@@ -272,6 +283,8 @@ def _trait_rule(kind: str, key: str, known: list[Any]) -> Key | None:
         return KNOBS["scale_up"]
     if kind == "software" and key in KNOBS:
         return KNOBS[key]
+    if key == "scheduler":
+        return _SCHEDULER
     if key == "maturity":
         return _MATURITY
     if key == "path":

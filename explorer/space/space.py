@@ -11,11 +11,13 @@ from explorer.catalog.entries import Catalog
 from explorer.catalog.load import load_catalog
 from explorer.cluster.plant import Premises
 from explorer.errors import InputError, suggest
+from explorer.schema.currencies import shown_currency
 from explorer.schema.designs import CLUSTER_KNOBS, Design, Designs
 from explorer.space.cluster import Option
 from explorer.space.design import resolve_design
 from explorer.space.goals import Advice, Limit
 from explorer.space.saved import saved_catalog
+from explorer.wording import Currency
 from explorer.workloads.base import Workload
 from explorer.workloads.kinds import KINDS, KNOBS, PLAN_KNOBS
 from explorer.workloads.training.kind import Data
@@ -50,6 +52,11 @@ class Space:
     def size(self) -> int:
         """Points on the grid. Several can be the same design."""
         return math.prod(len(choices) for choices in self.axes.values())
+
+    @property
+    def currency(self) -> Currency:
+        """In which people are shown money."""
+        return shown_currency(self.catalog)
 
     @property
     def names_software(self) -> bool:

@@ -1,9 +1,11 @@
 """One design's introduction, explanation and sensitivities, as text."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from explorer.analysis.bill import BillLine
 from explorer.analysis.breakdowns import Breakdown
+from explorer.analysis.cash_flow import TITLES, Year
 from explorer.analysis.changes import Change
 from explorer.analysis.evidence import Evidence
 from explorer.analysis.explain import Explanation, Headline
@@ -11,13 +13,14 @@ from explorer.analysis.sensitivity import RankedInput, Sensitivity, Spread
 from explorer.analysis.subject import Named
 from explorer.findings import ID_LENGTH, MATURITIES, lower_title, nearest_words
 from explorer.verdict import departure
-from explorer.wording import amount, percent, relative, setting, span
+from explorer.wording import amount, currency, money, percent, relative, setting, span, whole_money
 from explorer.words import format as fmt
-from explorer.words.prose import WIDTH, bullets, page, section, table, wrapped
+from explorer.words.prose import WIDTH, aligned, bullets, page, section, table, wrapped
 
 BAR = 12
 LEAST_SHARE = 0.001
 MOST_INPUTS = 8
+_prices = itemgetter("unit_usd", "total_usd")
 
 
 def mark(design: Named) -> str:
@@ -41,13 +44,15 @@ def explain_text(result: Explanation) -> str:
     return page(
         introduction(result),
         section("Changes that make it feasible", bullets(map(_change, result["remedies"]))),
+        [wrapped(result["buy_or_rent"])] if result["buy_or_rent"] else [],
         _headlines(result["headlines"]),
         [wrapped(plan, "Plan: ", "  ")] if plan else [],
         [wrapped(f"Bottleneck: {result['bottleneck']}. {result['bottleneck_words']}")] * result["runs"],
-        *([wrapped(note)] for note in result["notes"]),
+        *([wrapped(note)] for note in result["notes"] if note != result["buy_or_rent"]),
         *map(_breakdown, result["breakdowns"].values()),
         section("Departures from the reference design", bullets(map(departure, result["departures"]))),
         _bill(result["bill"]),
+        _cash_flow(result["cash_flow"]),
         section("Changes of one knob that cost nothing", bullets(map(_change, changes["free"]))),
         *(
             section(f"Changes that gain most on {lower_title(name)}, at a cost", bullets(map(_change, best)))
@@ -92,11 +97,25 @@ def _breakdown(one: Breakdown) -> list[str]:
 
 def _bill(lines: Sequence[BillLine]) -> list[str]:
     rows = [
-        [line["item"], *(f"{line[key]:,.0f}" for key in ("quantity", "unit_usd", "total_usd")), line["date"]]
-        for line in lines
+        [one["item"], f"{one['quantity']:,.0f}", *map(whole_money, _prices(one)), one["date"]]
+        for one in lines
     ]
-    title = f"The bill: ${sum(line['total_usd'] for line in lines):,.0f}"
-    return section(title, table([["", "Count", "Each, $", "Total, $", "As of"], *rows]) if rows else [])
+    sign = currency().sign
+    title = f"The bill: {sign}{whole_money(sum(line['total_usd'] for line in lines))}"
+    headings = ["", "Count", f"Each, {sign}".strip(), f"Total, {sign}".strip(), "As of"]
+    return section(title, table([headings, *rows]) if rows else [])
+
+
+def _cash_flow(years: Sequence[Year]) -> list[str]:
+    """A row for each kind of cost would be too wide for a long life."""
+    names = [name for name in TITLES if any(year.get(name) for year in years)]
+    columns = {name: [year[name] for year in years] for name in names}  # type: ignore[literal-required]
+    cells = [
+        [TITLES[name], *(money(usd) if usd else "" for usd in (*one, sum(one)))]
+        for name, one in columns.items()
+    ]
+    rows = zip(["Year", *(str(year["year"]) for year in years), "All"], *cells, strict=True)
+    return section("Cash flow", aligned([list(row) for row in rows], gap=" ") if years else [])
 
 
 def _change(change: Change) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from explorer.schema.batch import Declared
 from explorer.schema.columns import split_quantile
-from explorer.wording import MISSING, count, money, number, percent
+from explorer.wording import MISSING, count, currency, money, number, percent
 from explorer.workloads.kinds import COLUMNS, KNOBS
 
 _DECLARED: dict[str, Declared] = {**KNOBS, **COLUMNS}
@@ -57,6 +57,7 @@ def label(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
     ('Capex (USD)', 'Days to train', 'MFU (%)')
     """
     name, measure = title(column, qualifiers), "%" if is_share(column) else unit(column)
+    measure = measure.replace("USD", currency().code.upper())
     said = measure == "NICs" or measure.lower() in name.lower().replace(",", "").split()
     return f"{name} ({measure})" if measure and not said else name
 

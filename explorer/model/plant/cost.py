@@ -12,11 +12,17 @@ class Ownership(NamedTuple):
     """USD a second."""
 
     capital: Array
-    upkeep: Array  # support, the hall's maintenance, and staff
+    support: Array
+    hall_upkeep: Array
+    staff: Array
     licences: Array
     rent: Array
     busy_energy: Array
     idle_energy: Array
+
+    @property
+    def upkeep(self) -> Array:
+        return self.support + self.hall_upkeep + self.staff
 
     @property
     def standing(self) -> Array:
@@ -72,9 +78,9 @@ def ownership(
     return Ownership(
         capital=equipment_usd * annuity_per_s(rate_per_year=site.cost_of_capital, life_s=site.lifetime_s)
         + building_usd * annuity_per_s(rate_per_year=site.cost_of_capital, life_s=facility.life_s),
-        upkeep=(equipment_usd - labour_usd) * (support_per_year(site) / YEAR_S)
-        + it_w * hall_usd_per_j
-        + rated_w * site.staff_usd_per_j,
+        support=(equipment_usd - labour_usd) * (support_per_year(site) / YEAR_S),
+        hall_upkeep=it_w * hall_usd_per_j,
+        staff=rated_w * site.staff_usd_per_j,
         licences=hw.cluster.gpus * site.licence_usd_per_gpu_s + managed_nics * hw.scale_out.licence_usd_per_s,
         rent=it_w * facility.rent_usd_per_j * hw.cooling.rent_ratio,
         busy_energy=usd_per_j * busy_w,
