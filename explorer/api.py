@@ -52,11 +52,14 @@ def evaluate(
     return best_row(loaded, draws=draws, seed=seed)
 
 
-def plans(space: SpaceLike, top: int = 10) -> "Plans":
-    """Rank the plans for the one cluster that a space describes, and count the rejected ones by reason."""
+def plans(space: SpaceLike, top: int = 10, *, workload: str | None = None) -> "Plans":
+    """Rank the plans for the one cluster that a space describes, and count the rejected ones by reason.
+
+    Of a mix, `workload` names one.
+    """
     from explorer.analysis.single import best_plans
 
-    return best_plans(as_space(space), top)
+    return best_plans(as_space(space), top, workload)
 
 
 def sweep(
@@ -278,6 +281,7 @@ def replay(
     requests: int | None = None,
     seed: int = 0,
     out: PathName | None = None,
+    workload: str | None = None,
 ) -> "Replay":
     """Serve a design's traffic, or another `trace`, request by request. `out` gets a picture over time.
 
@@ -290,24 +294,26 @@ def replay(
     opened, path = as_run(run), None if trace is None else Path(trace).expanduser()
     check_outputs([out], inputs=[path])
     picture = None if out is None else checked_path(Path(out).expanduser(), PLOT_FORMATS)
-    result = replay(opened, design, path, [sets] if isinstance(sets, str) else sets, requests, seed)
+    result = replay(opened, design, path, [sets] if isinstance(sets, str) else sets, requests, seed, workload)
     if picture is not None:
         Plot(opened.space.name, replay_spec(result)).save(picture)
     return result
 
 
 @_in_its_currency
-def export(run: RunLike, design: str, to: str, *, out: PathName | None = None) -> "Export":
+def export(
+    run: RunLike, design: str, to: str, *, out: PathName | None = None, workload: str | None = None
+) -> "Export":
     """A design as "space", "bom", or a launch script. `out` gets the `text`.
 
     The scripts are "megatron", "torchtitan" and "megatron-bridge" for training, and "vllm" and "sglang" for
-    serving.
+    serving. Of a mix, `workload` names the one to launch.
     """
     from explorer.exports.export import export
 
     opened = as_run(run)
     check_outputs([out], inputs=[*opened.path.glob("run.json"), *opened.path.rglob("*.parquet")])
-    result = export(opened, design, to)
+    result = export(opened, design, to, workload)
     if out is not None:
         write_file(out, result["text"])
     return result

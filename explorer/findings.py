@@ -30,7 +30,7 @@ THIN_EVIDENCE = {
 def lower_title(column: str, space: Space | None = None) -> str:
     """A column's title in the middle of a sentence."""
     name = fmt.title(column, space.workload.qualifiers if space else {}).replace(", P", " at P")
-    return name if name[:2].isupper() or name.startswith("ZeRO") else name[0].lower() + name[1:]
+    return fmt.within_sentence(name)
 
 
 def figure_phrase(column: str, amount: float) -> str:

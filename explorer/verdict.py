@@ -11,6 +11,7 @@ from explorer.analysis.advice.ranges import Edge, RuledOut
 from explorer.analysis.advice.recommendation import Recommendation, Rival, recommendation_of
 from explorer.analysis.advice.rule import BUDGETS, doubt, is_money
 from explorer.analysis.compare import CLEAR_SHARE
+from explorer.analysis.drivers import driver_words
 from explorer.analysis.evidence import lead_words
 from explorer.analysis.subject import (
     NEGLIGIBLE,
@@ -347,6 +348,10 @@ def departure(one: Departure) -> str:
     )
     risk = f" Risk: {'; '.join(one['risks'])}." * bool(one["risks"])
     step = f"{_setting(one['knob'], one['value'])}, against {setting(one['reference'])}{absent}"
+    if name := one["driver"]:
+        more = one["more_gpu_hours"][name]
+        change = f"{relative(abs(more))} {'more' if more > 0 else 'fewer'}"
+        gains += f". It matters most to {name}, which takes {change} GPU-hours"
     return f"{step}, {gains}.{risk}{elsewhere}"
 
 
@@ -369,7 +374,11 @@ def verdict_of(run: Run) -> Verdict | None:
         sentence=sentence(space, best, run.draws),
         design=f"Design {_short(best)}: {best['description']}.",
         answers=[_answer(knob, best, rivals) for knob, rivals in found["answers"].items() if rivals],
-        reasons=[_rule(space, found), *_pauses(space, found)],
+        reasons=[
+            _rule(space, found),
+            *driver_words(found["shares"], found["drivers"]),
+            *_pauses(space, found),
+        ],
         beside=list(_beside(space, found)),
         departures=[*map(departure, own), *_given(found)],
         other_departures=[

@@ -71,6 +71,19 @@ def whole_money(usd: float) -> str:
     return f"{usd / currency().usd:z,.0f}"
 
 
+def hours(time_h: float) -> str:
+    """A wait.
+
+    >>> [hours(x) for x in (0, 0.001, 0.2, 5.25)]
+    ['0', '3.6 s', '12 min', '5.25 h']
+    """
+    if time_h < 1 / 3600:
+        return "0" if time_h == 0 else "<1 s"
+    if time_h < 1:
+        return f"{number(time_h * 60, 2)} min" if time_h >= 1 / 60 else f"{number(time_h * 3600, 2)} s"
+    return f"{number(time_h)} h"
+
+
 def percent(share: float, decimals: int = 0) -> str:
     """A share that is never rounded to none or all.
 

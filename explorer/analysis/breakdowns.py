@@ -1,12 +1,13 @@
 """Where one design's time, memory, money and power go. The parts of each breakdown sum to its total."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypedDict
 
 from explorer.analysis.bill import scalar
+from explorer.analysis.members import Alone
 from explorer.model.arrays import HOUR_S
-from explorer.scoring.score import Row, Scorer, Solved, Trace
+from explorer.scoring.score import Row, Trace
 
 _GROUPS = {
     "servers": "Servers and accelerators",
@@ -46,16 +47,23 @@ def breakdown(title: str, unit: str, parts: Mapping[str, float]) -> Breakdown:
     return Breakdown(title=title, unit=unit, total=total, parts=kept)
 
 
-def breakdowns(scorer: Scorer, solved: Solved, row: Row, trace: Trace) -> dict[str, Breakdown]:
+def _of_a_job(job: Alone) -> Iterator[tuple[str, Breakdown]]:
+    name, scorer, row = job
+    solved = scorer.stored([row])
+    allocation = solved.clusters.under(scorer.nominal)[1]
+    for key, title, unit, parts in scorer.job.breakdowns(scorer.nominal, solved.designs, allocation, row):
+        yield f"{name}_" * bool(name) + key, breakdown(job.said(title), unit, parts)
+
+
+def breakdowns(jobs: Sequence[Alone], row: Row, trace: Trace) -> dict[str, Breakdown]:
     """By key: the workload's own, such as time and memory; then capital, hour and power."""
     capital_usd = {name: scalar(trace.columns[f"capex_{group}_usd"]) for group, name in _GROUPS.items()}
     power_kw: Counter[str] = Counter()
     for line in trace.plant.bill.lines:
         power_kw.update({_GROUPS[line.group]: scalar(line.watts) / 1e3})
     overhead_kw = scalar(trace.columns["power_kw"] - trace.columns["it_power_kw"])
-    own = scorer.space.workload.breakdowns(scorer.nominal, solved.designs, trace.allocation, row)
     return {
-        **{key: breakdown(title, unit, parts) for key, title, unit, parts in own},
+        **{key: whole for job in jobs for key, whole in _of_a_job(job)},
         "capital": breakdown("Capital", "USD", capital_usd),
         "hour": breakdown("One GPU for an hour of work", "USD", _hour_usd(row, trace)),
         "power": breakdown(

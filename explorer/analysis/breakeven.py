@@ -22,9 +22,9 @@ from explorer.analysis.subject import (
 )
 from explorer.analysis.varied import End, Varied, read_varied, search_range
 from explorer.runs.run import Run
-from explorer.scoring.score import Scorer
-from explorer.space.goals import unit_of
+from explorer.scoring.mix.scorer import scorer_of
 from explorer.wording import amount, listed, relative
+from explorer.words import format as fmt
 
 GRID_POINTS = 13
 DECADES_ABOVE_ZERO = 8
@@ -79,7 +79,7 @@ class _Trial:
             space = self._varied.set_to(self._space, value)
             designs = [design_from(space, choices) for choices in self._choices]
             draws = self._run.draws if needs_draws(space) else 1  # plain columns do not depend on them
-            self._rows[value] = Scorer(space).rows(designs, draws=draws, seed=self._run.seed)
+            self._rows[value] = scorer_of(space).rows(designs, draws=draws, seed=self._run.seed)
         return self._rows[value]
 
     def lead(self, value: float, metric: str, sign: int) -> float:
@@ -135,7 +135,7 @@ def breakeven(
         curve=[Sample(value=one, a=trial.at(one)[0][metric], b=trial.at(one)[1][metric]) for one in grid],
         sentence="",
     )
-    result["sentence"] = _sentence(result, unit_of(metric, space.workload.kind), asked, moved)
+    result["sentence"] = _sentence(result, fmt.unit(metric), asked, moved)
     return result
 
 

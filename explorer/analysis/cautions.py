@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from explorer.analysis.bill import BillLine
+from explorer.analysis.members import Alone
 from explorer.analysis.subject import Row
 from explorer.cluster.machine import part_names
 from explorer.cluster.maturity import objections_to, unconfirmed_words, unreleased_words
@@ -21,12 +22,14 @@ SURE_FIT = 0.99
 _SOFT_PRICES = {"estimate": "estimated prices", "reported": "prices that others reported"}
 
 
-def cautions(space: Space, row: Row, design: Design, bill: Sequence[BillLine]) -> list[str]:
+def cautions(
+    space: Space, row: Row, design: Design, bill: Sequence[BillLine], jobs: Sequence[Alone]
+) -> list[str]:
     return [
         *_maturity(space, design),
         *rounding(space, row),
         *_limits(row),
-        *memory_edge(row),
+        *(job.said(one) for job in jobs for one in memory_edge(job.row)),
         *_evidence(row),
         *_power_limit(space, design),
         *_prices(design, bill, row["capex_usd"]),
@@ -127,8 +130,9 @@ def software_limits(space: Space, row: Row) -> Iterator[str]:
 
 
 def _software(space: Space, row: Row) -> Iterator[str]:
-    if space.catalog.entry(space.workload.software, row["software"]).traits.get("default"):
-        yield f"It assumes tuned, recent software ({row['software']}). A first attempt is usually slower."
+    used = dict.fromkeys(space.workload.software_used(row))
+    if tuned := [name for kind, name in used if space.catalog.entry(kind, name).traits.get("default")]:
+        yield f"It assumes tuned, recent software ({', '.join(tuned)}). A first attempt is usually slower."
 
 
 def _quote_scope(row: Row, design: Design) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """Two designs under the same draws: only what differs, and how surely."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
 from explorer.analysis.current import CHANGED, current
+from explorer.analysis.drivers import more_gpu_hours, most_moved
 from explorer.analysis.subject import (
     NEGLIGIBLE,
     Named,
@@ -20,10 +21,11 @@ from explorer.analysis.subject import (
 )
 from explorer.runs.run import Run
 from explorer.schema.batch import Vector
-from explorer.space.goals import unit_of
+from explorer.schema.columns import Column
 from explorer.space.space import Space
-from explorer.wording import listed, percent, span
-from explorer.workloads.kinds import COLUMNS, KNOBS
+from explorer.wording import listed, percent, relative, span
+from explorer.words import format as fmt
+from explorer.workloads.kinds import COLUMNS, KNOBS, column_named, split_prefix
 
 CLEAR_SHARE = 0.75  # a design that wins fewer of the draws cannot be told from the other
 
@@ -57,6 +59,7 @@ class Comparison(TypedDict):
     knobs: list[Difference]
     figures: list[Difference]  # at nominal figures; empty, as `paired` is, where either cannot run
     paired: list[Paired]
+    more_gpu_hours: dict[str, float]  # by workload of a mix: what its work takes on B beyond A, relative
     verdict: str
 
 
@@ -66,6 +69,9 @@ def compare(run: Run, a: str, b: str) -> Comparison:
     paired = _paired(run, rows) if both_run else []
     knobs = ["option", *(name for name, knob in KNOBS.items() if both_run or knob.section == "cluster")]
     figures = ["bottleneck", "evidence", *(name for name, one in COLUMNS.items() if one.group != "Verdict")]
+    for name, one in space.workload.prefixed.items() if both_run else ():
+        (figures if isinstance(one, Column) else knobs).append(name)
+    more = more_gpu_hours(space.workload, rows[1], rows[0]) if both_run else {}
     return Comparison(
         a=named(space, rows[0]),
         b=named(space, rows[1]),
@@ -73,7 +79,8 @@ def compare(run: Run, a: str, b: str) -> Comparison:
         knobs=list(_differences(rows, knobs, least=0)),
         figures=list(_differences(rows, figures, least=NEGLIGIBLE)) if both_run else [],
         paired=paired,
-        verdict=" ".join([*_verdict(rows, paired), *[CHANGED] * changed]),
+        more_gpu_hours=more,
+        verdict=" ".join([*_verdict(rows, paired), *_who_gains(more, rows[0]), *[CHANGED] * changed]),
     )
 
 
@@ -83,7 +90,9 @@ def _differences(rows: Sequence[Row], names: Sequence[str], least: float) -> Ite
         if a == b or (isinstance(a, float) and isinstance(b, float) and abs(relative_change(b, a)) < least):
             continue
         # A part is judged against its whole, or two that are next to nothing would differ greatly.
-        if (whole := _WHOLES.get(name.partition("_")[0])) and abs(a - b) < least * rows[0][whole]:
+        own = split_prefix(name)[1]
+        whole = _WHOLES.get(own.partition("_")[0])
+        if whole and abs(a - b) < least * rows[0][name.removesuffix(own) + whole]:
             continue
         yield Difference(name=name, a=a, b=b)
 
@@ -98,7 +107,7 @@ def _paired(run: Run, rows: Sequence[Row]) -> list[Paired]:
 
 def pair(space: Space, column: str, a: Vector, b: Vector) -> Paired:
     """From each design's value in each draw."""
-    unit, sign = unit_of(column, space.workload.kind), cost_sign(space, column)
+    unit, sign = fmt.unit(column), cost_sign(space, column)
     size = np.maximum(np.abs(a), np.abs(b))
     leads = {"A": sign * (b - a), "B": sign * (a - b)}
     margins = {name: lead[lead > 1e-12 * size] for name, lead in leads.items()}
@@ -108,7 +117,8 @@ def pair(space: Space, column: str, a: Vector, b: Vector) -> Paired:
     if shares[leader]:
         wins = f"has {'lower' if sign > 0 else 'higher'} {column}"
         least, most = np.quantile(margins[leader], [0.1, 0.9]).tolist()
-        wins = (sign > 0 and column in COLUMNS and COLUMNS[column].wins) or wins
+        if sign > 0 and (declared := column_named(column)) and declared.wins and not declared.more_is_better:
+            wins = declared.wins + (f" ({owner})" if (owner := split_prefix(column)[0]) else "")
         sentence = f"{leader} {wins} in {percent(shares[leader])} of draws, by {span(least, most, unit)}"
         if np.quantile(np.abs(a - b), 0.9) < NEGLIGIBLE * np.median(size):
             sentence += f": under {NEGLIGIBLE:.1%}, which is too little to tell them apart."
@@ -129,6 +139,12 @@ def pair(space: Space, column: str, a: Vector, b: Vector) -> Paired:
         difference_p90=high,
         sentence=sentence,
     )
+
+
+def _who_gains(more: Mapping[str, float], a: Row) -> Iterator[str]:
+    if len(more) > 1 and (chief := most_moved(more, a)):
+        each = [f"{name} {relative(share, signed=True)}" for name, share in more.items()]
+        yield f"The difference matters most to {chief}. GPU-hours on B against A: {listed(each)}."
 
 
 def _verdict(rows: Sequence[Row], paired: Sequence[Paired]) -> Iterator[str]:

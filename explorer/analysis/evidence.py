@@ -121,6 +121,6 @@ def _nearest(row: Row, claim: Claim) -> list[Nearest]:
 
 
 def evidence_of(scorer: Scorer, solved: Solved, row: Row) -> Evidence:
-    claim = scorer.space.workload.claim(scorer.space.catalog, solved.designs)
+    claim = scorer.job.claim(scorer.space.catalog, solved.designs)
     thin = [] if row["evidence"] == "datasheet" else list(_thin(scorer, solved, row))
     return Evidence(level=row["evidence"], thin=thin, nearest=_nearest(row, claim) if claim.uses else [])

@@ -10,7 +10,9 @@ from explorer.analysis.cash_flow import Year, cash_flow, life_words
 from explorer.analysis.cautions import cautions
 from explorer.analysis.changes import Change, Changes, best_changes, one_knob_changes, worst_loss
 from explorer.analysis.current import CHANGED, current
+from explorer.analysis.drivers import Driver, Share, driver_words, drivers_of, shares_of
 from explorer.analysis.evidence import Evidence, evidence_of
+from explorer.analysis.members import Alone, jobs_of
 from explorer.analysis.subject import Named, Row, headline_columns, named, runs
 from explorer.runs.run import Run
 from explorer.schema.designs import Design
@@ -41,6 +43,8 @@ class Explanation(Named):
 
     headlines: list[Headline]
     plan: dict[str, Any]
+    shares: list[Share]  # of a mix
+    drivers: list[Driver]
     bottleneck: str | None
     bottleneck_words: str | None
     breakdowns: dict[str, Breakdown]
@@ -67,6 +71,8 @@ def explain(run: Run, design_id: str) -> Explanation:
         **named(space, row),
         headlines=[],
         plan={},
+        shares=[],
+        drivers=[],
         bottleneck=row["bottleneck"],
         bottleneck_words=None,
         breakdowns={},
@@ -87,21 +93,44 @@ def explain(run: Run, design_id: str) -> Explanation:
     trace = scorer.trace(solved, scorer.nominal)
     result["bill"] = bill = bill_lines(space.catalog, design, trace.plant)
     result["headlines"] = [_headline(space, row, column) for column in headline_columns(space)]
-    result["plan"] = {k: row[k] for k in (*_PLAN_COLUMNS, *PLAN_KNOBS) if row[k] is not None}
-    result["breakdowns"] = breakdowns(scorer, solved, row, trace)
-    result["bottleneck_words"] = space.workload.bottleneck_words(row)
+    jobs = jobs_of(scorer, row)
+    for name, _, own in jobs:
+        result["plan"] |= {f"{name}_" * bool(name) + k: own[k] for k in plan_names(own)}
+    result["shares"], result["drivers"] = shares_of(space.workload, row), drivers_of(scorer, row)
+    result["breakdowns"] = breakdowns(jobs, row, trace)
+    result["bottleneck_words"] = " ".join(
+        [
+            *driver_words(result["shares"], result["drivers"]),
+            *(job.said(job.scorer.job.bottleneck_words(job.row)) for job in jobs),
+        ]
+    )
     result["quote"] = quote = _quote(row, design)
     result["cash_flow"] = years = cash_flow(trace)
     if row["utilization"] < max(row["breakeven_utilization"], 1):
         result["buy_or_rent"] = _buy_or_rent(row, row["utilization"], trace)
     result["notes"] += [*filter(None, [result["buy_or_rent"]]), *space.workload.notes(row)]
     result["notes"] += [*_money_notes(space, row, quote), " ".join(life_words(row, years))]
-    result["notes"] += [*_use_notes(row), *_network_notes(row)]
+    result["notes"] += [job.said(note) for job in jobs for note in _use_notes(job)]
+    result["notes"] += _network_notes(row) if row["gpus_used"] else ()
     result["departures"] = list(departures_of(run, row))
     result["changes"] = best_changes(space, changes)
-    result["evidence"] = evidence_of(scorer, solved, row)
-    result["cautions"] = cautions(space, row, design, bill)
+    result["evidence"] = _evidence(jobs, row)
+    result["cautions"] = cautions(space, row, design, bill, jobs)
     return result
+
+
+def plan_names(row: Row) -> list[str]:
+    return [name for name in (*_PLAN_COLUMNS, *PLAN_KNOBS) if row[name] is not None]
+
+
+def _evidence(jobs: Sequence[Alone], row: Row) -> Evidence:
+    """Of several jobs, the nearest runs are one for each."""
+    found = [evidence_of(own, own.stored([its]), its) for _, own, its in jobs]
+    return Evidence(
+        level=row["evidence"],
+        thin=[job.said(line) for job, one in zip(jobs, found, strict=True) for line in one["thin"]],
+        nearest=[run for one in found for run in one["nearest"][: 1 if len(jobs) > 1 else None]],
+    )
 
 
 def _headline(space: Space, row: Row, column: str) -> Headline:
@@ -155,10 +184,11 @@ def _buy_or_rent(row: Row, utilization: float, trace: Trace) -> str:
     )
 
 
-def _use_notes(row: Row) -> Iterator[str]:
-    if idle := row["gpus"] - row["gpus_used"]:
+def _use_notes(job: Alone) -> Iterator[str]:
+    row, gpus = job.row, (job.name and job.scorer.job.gpus) or job.row["gpus"]
+    if idle := gpus - row["gpus_used"]:
         yield (
-            f"{idle:,} of the {row['gpus']:,} GPUs ({relative(idle / row['gpus'])}) are idle "
+            f"{idle:,} of the {gpus:,} GPUs ({relative(idle / gpus)}) are idle "
             "in the best plan. They are paid for, and serve as spares."
         )
     if row["offload_gb"]:

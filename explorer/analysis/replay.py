@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from explorer.analysis.current import current
+from explorer.analysis.members import chosen_work, job_named
 from explorer.analysis.subject import Named, Row, named
 from explorer.cluster.records import shared
 from explorer.errors import InputError
@@ -17,6 +18,7 @@ from explorer.schema.columns import split_quantile
 from explorer.scoring.limits import bounds_of
 from explorer.scoring.score import Scorer
 from explorer.space.workload import changed_workload
+from explorer.workloads.base import Work
 from explorer.workloads.serving.designs import ServingDesigns
 from explorer.workloads.serving.inputs import Deployment, Problem, deployment_of
 from explorer.workloads.serving.kind import Serving
@@ -76,8 +78,7 @@ class Replay(Named):
     timeline: list[Moment]
 
 
-def _workload(run: Run, trace: Path | None, sets: Sequence[str]) -> TrafficServing:
-    workload = run.space.workload
+def _workload(run: Run, workload: Work, trace: Path | None, sets: Sequence[str]) -> TrafficServing:
     if not isinstance(workload, Serving):
         raise InputError(f"replay is for serving, and {run.path} is about {workload.kind}")
     values = workload.values()
@@ -180,9 +181,7 @@ def _notes(workload: TrafficServing, found: engine.Replayed, speed: float, load:
 def deployed(scorer: Scorer, workload: Serving, row: Row) -> tuple[Problem, Deployment]:
     """A row's machine and its deployment, at nominal figures."""
     solved = scorer.stored([row])
-    designs = ServingDesigns(solved.designs.cells).filled(
-        prefill_interval=interval_of(scorer.space.workload, row)
-    )
+    designs = ServingDesigns(solved.designs.cells).filled(prefill_interval=interval_of(scorer.job, row))
     own = workload.problem(scorer.nominal, designs, solved.clusters.under(scorer.nominal)[1])
     return shared((own, deployment_of(designs)))
 
@@ -227,12 +226,20 @@ def replay_row(
 
 
 def replay(
-    run: Run, design_id: str, trace: Path | None, sets: Sequence[str], count: int | None, seed: int
+    run: Run,
+    design_id: str,
+    trace: Path | None,
+    sets: Sequence[str],
+    count: int | None,
+    seed: int,
+    name: str | None = None,
 ) -> Replay:
-    workload = _workload(run, trace, sets)
+    name, work = chosen_work(run.space.workload, name, Serving.kind)
+    workload = _workload(run, work, trace, sets)
     (row,), _ = current(run, [run.row(design_id)])
     if not named(run.space, row)["runs"]:
         raise InputError(
             f"design {row['design_id']} cannot run, so there is nothing to replay: {row['reason']}"
         )
-    return replay_row(run.scorer, row, workload, count, seed)
+    _, scorer, own = job_named(run.scorer, row, name)
+    return replay_row(scorer, own, workload, count, seed)

@@ -22,8 +22,8 @@ from explorer.runs.run import Run
 from explorer.schema.batch import Vector
 from explorer.schema.columns import split_quantile
 from explorer.scoring.score import Scorer, Solved
-from explorer.space.goals import unit_of
 from explorer.wording import relative
+from explorer.words import format as fmt
 from explorer.words.describe import value_name
 
 SAMPLES = 1024
@@ -102,7 +102,7 @@ def sensitivity(run: Run, design_id: str, metrics: Sequence[str] = ()) -> Sensit
     for column, first_order, total in zip(columns, *indices, strict=True):
         inputs = _ranked(space.catalog, keys, first_order, total)
         low, high = np.quantile(drawn[column], [0.1, 0.9]).tolist()
-        unit, advice = unit_of(column, space.workload.kind), _advice(column, inputs)
+        unit, advice = fmt.unit(column), _advice(column, inputs)
         spreads.append(
             Spread(
                 column=column, unit=unit, value=row[column], p10=low, p90=high, inputs=inputs, advice=advice

@@ -15,7 +15,7 @@ from explorer.schema.columns import split_quantile
 from explorer.scoring.pareto import Costs, non_dominated
 from explorer.space.space import Space
 from explorer.words.describe import describe
-from explorer.workloads.kinds import COLUMNS
+from explorer.workloads.kinds import column_named, more_is_better
 
 SIZE = 10
 ENOUGH = 7  # past this many, a poor bargain is not listed just to fill the list
@@ -42,16 +42,16 @@ def extremes(space: Space) -> dict[str, Extreme]:
     money = [one for one in wanted if _unit(one.column).startswith("USD") and one.sense == "minimize"]
     money.sort(key=lambda one: split_quantile(one.column)[0] not in ("capex_usd", "purchase_usd"))
     speed = [one for one in wanted if _unit(one.column) in _TIME_UNITS]
-    usual = COLUMNS[space.workload.speed]
+    usual = space.workload.speed
     money.append(Extreme(money_column(space), "minimize"))
-    speed.append(Extreme(usual.name, "maximize" if usual.more_is_better else "minimize"))
+    speed.append(Extreme(usual, "maximize" if more_is_better(usual) else "minimize"))
     marks = {"cheapest": money[0], "fastest": speed[0]}
     others = [one for one in wanted if one not in marks.values()]
     return marks | {f"{'least' if one.sense == 'minimize' else 'most'} {one.column}": one for one in others}
 
 
 def _unit(column: str) -> str:
-    declared = COLUMNS.get(split_quantile(column)[0])
+    declared = column_named(column)
     return declared.unit if declared else ""
 
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from explorer.cluster.figures import Figures
 from explorer.schema.batch import Vector
-from explorer.schema.columns import split_quantile
+from explorer.schema.columns import CLUSTER_COLUMNS, split_quantile
 from explorer.scoring.limits import CANNOT_RUN, within_limits
 from explorer.scoring.score import Scorer, Solved
 from explorer.space.document import located
 from explorer.space.goals import check_filled, unit_of
 from explorer.space.space import Space
 from explorer.words.describe import describe
-from explorer.workloads.kinds import COLUMNS, kinds_with
+from explorer.workloads.kinds import COLUMNS, kinds_with, more_is_better
 
 Row = Mapping[str, Any]
 
@@ -51,7 +51,7 @@ def cost_sign(space: Space, column: str) -> int:
     for name, direction in space.objectives.items():
         if split_quantile(name)[0] == plain:
             return -1 if direction == "maximize" else 1
-    return -1 if plain in COLUMNS and COLUMNS[plain].more_is_better else 1
+    return -1 if more_is_better(plain) else 1
 
 
 def plain_objectives(space: Space) -> list[str]:
@@ -72,7 +72,11 @@ def weighed_columns(space: Space) -> list[str]:
 def headline_columns(space: Space) -> list[str]:
     """The plain objectives, and then the other headline columns of this kind of workload."""
     kind = space.workload.kind
-    headlines = [name for name, column in COLUMNS.items() if column.headline and kind in kinds_with(name)]
+    headlines = [
+        name
+        for name, column in COLUMNS.items()
+        if column.headline and (name in CLUSTER_COLUMNS or kind in kinds_with(name))
+    ]
     return list(dict.fromkeys([*plain_objectives(space), *headlines, *space.workload.spread]))
 
 
@@ -85,7 +89,7 @@ def needs_draws(space: Space) -> bool:
 
 def checked_metric(space: Space, metric: str) -> str:
     with located("--metric"):
-        unit_of(metric, space.workload.kind)
+        unit_of(metric, space.workload)
         check_filled(metric, space.workload)
     return metric
 

@@ -126,7 +126,7 @@ def _used(space: Space, rows: Sequence[Row]) -> list[tuple[str, str]]:
     used = []
     for row in rows:
         used += [(PARTS[part][1], name) for part, name in part_names(space.catalog, dict(row)).items()]
-        used.append((space.workload.software, row["software"]))
+        used += space.workload.software_used(row)
         used += [] if row["option"] is None else [(OPTION, row["option"])]
     return list(dict.fromkeys(used))
 

@@ -41,6 +41,7 @@ def argument(metavar: str, help_text: str) -> Any:
 
 
 RunArgument = Annotated[Path, argument("RUN", "A run folder, written by `sweep`.")]
+WorkloadOption = Annotated[str | None, option("NAME", "Which workload of a mix, where several would do.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 

@@ -8,7 +8,17 @@ from typing import Annotated
 import typer
 
 import explorer
-from explorer.cli.common import JsonOption, RunArgument, argument, open_run, option, print_json, show, warn
+from explorer.cli.common import (
+    JsonOption,
+    RunArgument,
+    WorkloadOption,
+    argument,
+    open_run,
+    option,
+    print_json,
+    show,
+    warn,
+)
 
 DesignArgument = Annotated[str, argument("DESIGN", "A design_id, or its first characters.")]
 FirstArgument = Annotated[str, argument("A", "A design_id, or its first characters.")]
@@ -108,13 +118,21 @@ def replay(
             "--out", "--plot", metavar="FILE", help="Draw load and latency over time: PNG, SVG or HTML."
         ),
     ] = None,
+    workload: WorkloadOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Serve a design's traffic request by request, and hold its tails against the limits."""
     from explorer.views.replay import replay_text
 
     result = explorer.replay(
-        open_run(run), design, trace=trace, sets=sets or (), requests=requests, seed=seed, out=out
+        open_run(run),
+        design,
+        trace=trace,
+        sets=sets or (),
+        requests=requests,
+        seed=seed,
+        out=out,
+        workload=workload,
     )
     show(result, partial(replay_text, picture=out), as_json)
 
@@ -126,12 +144,13 @@ def export(
         str, option("FORMAT", "space, bom, megatron, torchtitan, megatron-bridge, vllm or sglang.")
     ],
     out: Annotated[Path | None, option("FILE", "Write it here, and print nothing.")] = None,
+    workload: WorkloadOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a design as a space file, a bill of materials or launch flags."""
     from explorer.exports.export import warnings_of
 
-    result = explorer.export(open_run(run), design, to, out=out)
+    result = explorer.export(open_run(run), design, to, out=out, workload=workload)
     for warning in warnings_of(result):
         warn(warning)
     if as_json:

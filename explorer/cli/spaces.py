@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -12,6 +12,7 @@ from explorer.cli.common import (
     EXIT_INTERRUPTED,
     EXIT_NOTHING_FEASIBLE,
     JsonOption,
+    WorkloadOption,
     argument,
     option,
     print_json,
@@ -19,6 +20,7 @@ from explorer.cli.common import (
     show_money_of,
     stdout_console,
 )
+from explorer.workloads.base import Workload
 
 SpaceArgument = Annotated[Path, argument("SPACE", "A space file (TOML).")]
 SetOption = Annotated[
@@ -146,16 +148,19 @@ def plans(
     space: SpaceArgument,
     sets: SetOption = None,
     top: Annotated[int, option("N", "How many plans to show.")] = 10,
+    workload: WorkloadOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Rank the parallelism plans for one cluster."""
+    from explorer.analysis.members import chosen_work
     from explorer.views.single import plans_text
 
     loaded = explorer.load_space(space, sets or ())
-    ranked = explorer.plans(loaded, top)
+    ranked = explorer.plans(loaded, top, workload=workload)
     if as_json:
         print_json(ranked._asdict())
     else:
-        print(plans_text(loaded.listed_plans()[0], ranked, loaded.workload))
+        job = cast("Workload[Any]", chosen_work(loaded.workload, workload)[1])
+        print(plans_text(loaded.listed_plans()[0], ranked, job))
     if not ranked.plans:
         raise typer.Exit(EXIT_NOTHING_FEASIBLE)

@@ -54,11 +54,11 @@ class Clusters(NamedTuple):
     in_step: bool = True  # whether all of the job's GPUs wait for the slowest
 
     def take(self, places: Vector | slice) -> "Clusters":
-        names, machine, order = shared(
-            rows_of((tuple(self.names.values()), self.machine, self.order), places)
+        names, machine, order, job_gpus = shared(
+            rows_of((tuple(self.names.values()), self.machine, self.order, self.job_gpus), places)
         )
         parts = dict(zip(self.names, names, strict=True))
-        return Clusters(parts, self.maturity[places], machine, order, self.job_gpus, self.in_step)
+        return Clusters(parts, self.maturity[places], machine, order, job_gpus, self.in_step)
 
     def under(self, figures: Figures) -> tuple[Plant, Allocation]:
         machine = drawn_machine(figures, self.machine, self.names) if figures.drawn else self.machine

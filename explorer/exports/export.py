@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from explorer.analysis.bill import BillLine, bill_lines
 from explorer.analysis.current import current
+from explorer.analysis.members import chosen_work, job_named
 from explorer.analysis.subject import Named, named
 from explorer.errors import InputError, suggest
 from explorer.exports import serving
@@ -39,9 +40,11 @@ def warnings_of(design: Named) -> Iterator[str]:
         yield f"This design is infeasible: {design['reason']}."
 
 
-def export(run: Run, design_id: str, to: str) -> Export:
+def export(run: Run, design_id: str, to: str, workload: str | None = None) -> Export:
     if to not in FORMATS:
         raise InputError(f"--to {to!r} is no format; {suggest(to, FORMATS)}")
+    if workload is not None and to in ("space", "bom"):
+        raise InputError(f"--to {to} is of the whole cluster; leave --workload out")
     space, (row,) = run.space, current(run, [run.row(design_id)])[0]
     design = named(space, row)
     heading = [f"{space.name}: {design['description']}", *warnings_of(design)]
@@ -56,8 +59,11 @@ def export(run: Run, design_id: str, to: str) -> Export:
         lines = bill_lines(space.catalog, space.quoted(row), plant)
         cells = [[_tidy(cell) for cell in line.values()] for line in lines]
         return Export(**design, to=to, text=csv_text(list(BillLine.__annotations__), cells), lines=lines)
+    name, _ = chosen_work(space.workload, workload, Serving.kind if to in _ENGINES else Training.kind)
+    _, scorer, row = job_named(run.scorer, row, name)
+    space, heading = scorer.space, heading + [f"The workload {name}."] * bool(name)
     if to in _ENGINES and isinstance(space.workload, Serving):
-        served = serving.served_by(run.scorer, space.workload, row, to)
+        served = serving.served_by(scorer, space.workload, row, to)
         heading.append(serving.prediction(space.workload, row))
         text = serving.script(served, row, heading, _ENGINES[to](served, row))
         return Export(**design, to=to, text=text, lines=[])
@@ -68,7 +74,7 @@ def export(run: Run, design_id: str, to: str) -> Export:
             f"{space.workload.kind}; use --to {listed([*others, 'space', 'bom'], 'or')}"
         )
     heading.append(f"Design {row['design_id']}, predicted to take {row['step_time_s']:.3g} s a step.")
-    launch = _LAUNCHES[to](space.workload, row, assumed_by(run.scorer, space.workload, row))
+    launch = _LAUNCHES[to](space.workload, row, assumed_by(scorer, space.workload, row))
     return Export(**design, to=to, text=script(space, row, heading, launch), lines=[])
 
 

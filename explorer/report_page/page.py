@@ -23,12 +23,11 @@ from explorer.outputs import write_file
 from explorer.report_page.knob_cards import knob_cards
 from explorer.report_page.network import Drawing, network_drawing
 from explorer.runs.run import Run
-from explorer.schema.columns import QUANTILES
 from explorer.space.space import Space
 from explorer.version import __version__
 from explorer.words import format as fmt
-from explorer.words.describe import headline, value_name
-from explorer.workloads.kinds import COLUMNS, KNOBS
+from explorer.words.describe import headline, plan_lines, value_name
+from explorer.workloads.kinds import KNOBS, column_named
 
 MOST_SUBJECTS = 3
 MOST_OPTIONS = 150
@@ -37,9 +36,7 @@ MOST_CHOICES = 30
 _NETWORK_PARTS = ("scale_out", "nic", "switch", "optics", "nic_optics", "pluggable", "copper")
 # A part is not bought where its knob is "none".
 _BOUGHT_BY = dict.fromkeys(_NETWORK_PARTS, "scale_out") | {"drive": "local_storage", "pool": "memory_pool"}
-_COLUMN_NAME = re.compile(
-    rf"(?<![\w.])(?:{'|'.join(name for name in COLUMNS if '_' in name)})(?:{'|'.join(QUANTILES)})?\b"
-)
+_COLUMN_NAME = re.compile(r"(?<![\w.])[a-z][a-z0-9]*(?:_[a-z0-9]+)+\b")
 
 
 class Subject(NamedTuple):
@@ -118,14 +115,14 @@ def _choices(space: Space) -> Iterator[tuple[str, str]]:
 
 def _entries(space: Space, rows: Sequence[Row]) -> list[Entry]:
     """The catalogue entries behind these designs, the assumptions first."""
-    catalog, software = space.catalog, space.workload.software
+    catalog = space.catalog
     used = {("assumptions", "default")} | {("error", name) for name in catalog.entries("error")}
     for row in rows:
         unbought = [part for part, knob in _BOUGHT_BY.items() if row[knob] == "none"]
         used |= {
             (PARTS[part][1], name) for part, name in part_names(catalog, row).items() if part not in unbought
         }
-        used.add((software, row["software"]))
+        used.update(space.workload.software_used(row))
     entries = [catalog.entry(*key) for key in sorted(used, key=lambda key: (key[0] != "assumptions", key))]
     return [entry for entry in entries if entry.figures]
 
@@ -139,8 +136,11 @@ def _figure_text(figure: Figure, amount: float) -> str:
 
 def _in_words(sentence: str) -> str:
     """With each result column's name as it is said."""
-    said = _COLUMN_NAME.sub(lambda match: findings.lower_title(match[0]), sentence).replace("`", "")
-    return said[:1].upper() + said[1:] if _COLUMN_NAME.match(sentence) else said
+    said = _COLUMN_NAME.sub(
+        lambda one: findings.lower_title(one[0]) if column_named(one[0]) else one[0], sentence
+    )
+    said, first = said.replace("`", ""), _COLUMN_NAME.match(sentence)
+    return said[:1].upper() + said[1:] if first and column_named(first[0]) else said
 
 
 _HELPERS: dict[str, Any] = {
@@ -150,6 +150,7 @@ _HELPERS: dict[str, Any] = {
     "fmt": fmt,
     "wording": wording,
     "headline": headline,
+    "plan_lines": plan_lines,
     "value_name": value_name,
     "clipped": clipped,
     "in_words": _in_words,

@@ -16,5 +16,6 @@ def models_of_run(folder: str | PathLike[str], *, resume: bool) -> AbstractConte
     if resume:
         with suppress(InputError, TypeError):  # a shape with unknown fields is another build's
             workload = read_meta(Path(folder).expanduser())["space"]["workload"]
-            shapes[workload["model"]] = Shape(**workload["shape"])
+            for work in [one["work"] for one in workload.get("members", ())] or [workload]:
+                shapes[work["model"]] = Shape(**work["shape"])
     return already_read(shapes)

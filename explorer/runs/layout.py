@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from explorer.errors import ExplorerError, InputError
-from explorer.workloads.kinds import KINDS
+from explorer.workloads.kinds import KINDS, MIX
+from explorer.workloads.mix.member import WORKS
 
 FORMAT_VERSION = 1
 META = "run.json"
@@ -58,11 +59,14 @@ _WORKLOAD = {
     **_each("seq_len global_batch_min global_batch_max lora_rank input_tokens output_tokens", _COUNT),
     **_each("tokens prefix_fraction prefix_working_set_tokens headroom", _NUMBER),
 }
+_MEMBER: dict[str, Any] = {"name": str, "plan": dict, "priority": _NUMBER, "after": str | None}
+_MEMBER |= _each("deadline_days runs_per_year", _NUMBER | None)
+_MEMBER["work"] = {"kind": "|".join(WORKS), "model": str, "shape": _SHAPE}
 _FIGURE = _each("value low high", _NUMBER) | _each("unit basis source", str)
 _ENTRY = {"aliases": [str], "about": str, "origin": str, "traits": dict, "figures": {"*": _FIGURE}}
 _SPACE = {
     "name": str,
-    "workload": _WORKLOAD,
+    "workload": dict,
     "fixed": dict,
     "axes": [{"knob": str, "choices": [str | _NUMBER | bool | None]}],
     "options": [{"name": str, "knobs": dict, "price_usd": _NUMBER | None}],
@@ -110,6 +114,10 @@ def read_meta(folder: Path) -> dict[str, Any]:
     for form in (_RUN, _FINISHED if meta.get("status") == COMPLETE else {}):
         for fault in _faults(meta, form, ""):
             raise damaged_meta(folder, fault)
+    workload = meta["space"]["workload"]
+    form = {"members": [_MEMBER]} if workload.get("kind") == MIX else _WORKLOAD
+    for fault in _faults(workload, form, "space.workload"):
+        raise damaged_meta(folder, fault)
     return dict(meta)
 
 

@@ -14,6 +14,7 @@ from explorer.runs import layout
 from explorer.runs.fronts import find_fronts, front_rows
 from explorer.schema.batch import TYPES
 from explorer.schema.columns import QUANTILES
+from explorer.scoring.mix.scorer import scorer_of
 from explorer.scoring.score import Scorer
 from explorer.space.results import result_schema
 from explorer.space.space import Space
@@ -61,7 +62,7 @@ class Run:
     @cached_property
     def scorer(self) -> Scorer:
         """Scores further designs of the space. It keeps plan tables for as long as the run is open."""
-        return self._scorer or Scorer(self.space)
+        return self._scorer or scorer_of(self.space)
 
     @cached_property
     def designs(self) -> pl.LazyFrame:

@@ -31,6 +31,8 @@ BOUNDS = {
     "options": Bound(MAX_OPTIONS, "[[option]] tables", "list knobs under [cluster] instead"),
     "entries": Bound(MAX_ENTRIES, "catalogue entries of one kind in a file", "keep those that are used"),
     "objectives": Bound(MAX_OBJECTIVES, "objectives", "turn some into limits"),
+    "workloads": Bound(16, "[[workload]] tables", "join some of them"),
+    "jobs": Bound(5_000_000, "jobs in all the queues over the longest one's span", "cut the longest trace"),
     "gpus": Bound(MAX_GPUS, "GPUs", "ask for fewer"),
     "trials": Bound(MAX_TRIALS, "trials", "lower --trials"),
     "draws": Bound(MAX_DRAWS, "draws", "lower --draws"),

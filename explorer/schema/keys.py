@@ -32,6 +32,7 @@ class Key(Declared):
     only_with: tuple[str, ...] = ()  # another key, and then the values of which it must have one, if any
     not_with: str = ""  # another key of its table, which settles the same thing
     unless: str = ""  # a key beside which a required one may be left out
+    entry: str = ""  # the kind of catalogue entry that it names
     file: bool = False  # names a file, which is found beside the space file
 
 

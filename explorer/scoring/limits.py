@@ -13,7 +13,7 @@ from explorer.space.goals import Limit
 from explorer.space.space import Space
 from explorer.wording import currency, money
 from explorer.workloads.goals import Bound, Bounds
-from explorer.workloads.kinds import COLUMNS, PLAN_KNOBS, columns_of
+from explorer.workloads.kinds import PLAN_KNOBS, column_named, columns_of
 
 CANNOT_RUN = 10.0  # the violation of a design with no figures starts here
 
@@ -81,7 +81,7 @@ def _number(value: float) -> str:
 
 
 def _reason(bound: Bound, value: float, excess: float) -> str:
-    limit, column = float(bound.value), COLUMNS.get(split_quantile(bound.column)[0])
+    limit, column = float(bound.value), column_named(bound.column)
     way, change = ("above", "raise") if bound.side == "max" else ("below", "lower")
     remedy = column.remedy if column and column.more_is_better == (bound.side == "min") else Column.remedy
     share = f" ({excess:.1%})" if limit else ""

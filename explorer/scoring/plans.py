@@ -59,7 +59,7 @@ def rank_plans(scorer: Scorer, design: Design, top: int, draws: int = 256, seed:
     for name in (name for name in moved if name not in values and name in columns):
         values[name] = per_design(columns[name], len(ranked)).astype(TYPES[COLUMNS[name].type])
     values["bottleneck"] = per_design(
-        space.workload.bottlenecks(space.catalog, ranked, allocation, columns), len(ranked)
+        scorer.job.bottlenecks(space.catalog, ranked, allocation, columns), len(ranked)
     )
     rows = zip(*(one.tolist() for one in values.values()), strict=True)
     option = {"option": design["option"]} if design["option"] else {}

@@ -1,6 +1,7 @@
 """Designs to result rows: refuse what cannot be built, solve each plan, then apply the draws."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from explorer.scoring import limits, robust
 from explorer.space.results import given_text, result_schema, spread_columns
 from explorer.space.space import Space
 from explorer.wording import money_in
+from explorer.workloads.base import Solver, Workload
 from explorer.workloads.goals import Bounds, miss
 from explorer.workloads.kinds import PLAN_KNOBS
 
@@ -42,10 +44,17 @@ class Solved(NamedTuple):
     clusters: Clusters
     gap: Gap
     stretch: float = 1.0  # of every time, as a what-if
+    parts: Mapping[str, "Solved"] = {}  # of a mix: its jobs, each on its share
+    settled: Mapping[str, Vector] = {}  # and what its nominal figures have decided
 
     def take(self, places: Vector | slice) -> "Solved":
         return Solved(
-            self.designs.take(places), self.clusters.take(places), rows_of(self.gap, places), self.stretch
+            self.designs.take(places),
+            self.clusters.take(places),
+            rows_of(self.gap, places),
+            self.stretch,
+            {name: part.take(places) for name, part in self.parts.items()},
+            {name: values[places] for name, values in self.settled.items()},
         )
 
 
@@ -66,7 +75,6 @@ class Scorer:
 
     def __init__(self, space: Space) -> None:
         self.space, self.nominal = space, Figures(space.catalog)
-        self.solver = space.workload.solver(self.nominal)
         self.goals = limits.goals_of(space)
         self.references = departures.References(space.catalog, space.least_storage_tb)
         self._premises, self._schema = space.premises(), result_schema(space)
@@ -75,6 +83,16 @@ class Scorer:
         # glibc keeps freed memory up to twice the largest block that it has released. Without this, it
         # hands the pages of each temporary array back to the system, which costs a third of the time.
         np.empty(2**24, np.uint8)
+
+    @cached_property
+    def job(self) -> Workload[Any]:
+        if not isinstance(self.space.workload, Workload):
+            raise TypeError("a mix has several jobs; `scorer_of` gives its scorer")
+        return self.space.workload
+
+    @cached_property
+    def solver(self) -> Solver[Any]:
+        return self.job.solver(self.nominal)
 
     def drawn(self, draws: int, seed: int) -> Figures:
         check_bound("draws", draws)
@@ -99,7 +117,7 @@ class Scorer:
 
     def claims(self, designs: Designs, clusters: Clusters) -> tuple[Claim, Timing]:
         """Of designs with their plans."""
-        workload, allocation = self.space.workload, clusters.under(self.nominal)[1]
+        workload, allocation = self.job, clusters.under(self.nominal)[1]
         columns = workload.outcomes(self.nominal, designs, allocation, 1.0, workload.columns)
         claim, tiered = workload.claim(self.space.catalog, designs), clusters.machine.layout.clos.uplinks > 0
         routed = {use: np.logical_and(claim.uses[use], tiered) for use in OF_UPLINKS if use in claim.uses}
@@ -116,21 +134,25 @@ class Scorer:
     def trace(self, solved: Solved, figures: Figures, wanted: Collection[str] | None = None) -> Trace:
         """The plans stay fixed, whatever the figures. Beyond the goals, only columns `wanted` are sure."""
         plant, allocation = solved.clusters.under(figures)
-        workload, designs = self.space.workload, solved.designs
+        return Trace(plant, allocation, plant.columns | self.outcomes(solved, figures, allocation, wanted))
+
+    def outcomes(
+        self, solved: Solved, figures: Figures, allocation: Allocation, wanted: Collection[str] | None
+    ) -> dict[str, Array]:
+        """The job's own columns."""
+        workload, designs = self.job, solved.designs
         names = self._named | {*(workload.columns if wanted is None else wanted)}
         error = error_factor(figures, solved.gap) * solved.stretch
-        columns = plant.columns | workload.outcomes(figures, designs, allocation, error, names)
+        columns = workload.outcomes(figures, designs, allocation, error, names)
         # Objectives and limits can also name a knob, or a part of the plan.
         knobs = {name: np.fmax(getattr(designs, name), 0) for name in names & designs.cells.keys()}
-        return Trace(
-            plant, allocation, columns | knobs | {"lead_over_published": np.fmax(solved.gap.lead, 0)}
-        )
+        return columns | knobs | {"lead_over_published": np.fmax(solved.gap.lead, 0)}
 
     def _solve_within(
         self, designs: Designs, clusters: Clusters, bounds: Bounds
     ) -> tuple[Vector, Designs, dict[int, Refusal]]:
         if not self.space.names_software:
-            designs = self.space.workload.with_able_software(self.space.catalog, designs)
+            designs = self.job.with_able_software(self.space.catalog, designs)
         solved, refusals = self.solver.solve(designs, clusters.under(self.nominal)[1], bounds)
         runs = np.delete(np.arange(len(designs)), list(refusals))
         if not (names := self._stand_ins(designs, refusals)):
@@ -152,7 +174,7 @@ class Scorer:
         """By place, other software for the designs that the default cannot fit in memory."""
         space = self.space
         short = [] if space.names_software else [at for at in refusals if refusals[at].rule == "memory"]
-        names = {at: space.workload.stand_in(space.catalog, designs.row(at)) for at in sorted(short)}
+        names = {at: self.job.stand_in(space.catalog, designs.row(at)) for at in sorted(short)}
         return {at: name for at, name in names.items() if name}
 
     def solve(self, designs: Designs, clusters: Clusters, draws: int, seed: int) -> Answer:
@@ -252,19 +274,33 @@ class Scorer:
         }
         return spread | {"p_within_limits": within}
 
+    def words(
+        self, solved: Solved, allocation: Allocation, nominal: Mapping[str, Array]
+    ) -> dict[str, Vector]:
+        """The columns that no draw moves: the plan, and what is said of it."""
+        designs, gap = solved.designs, solved.gap
+        bottlenecks = self.job.bottlenecks(self.space.catalog, designs, allocation, nominal)
+        return {
+            "bottleneck": per_design(bottlenecks, len(designs)),
+            "evidence": gap.evidence[:, 0],
+            "lead_over_published": np.where(np.isnan(gap.lead), np.array(None), gap.lead)[:, 0],
+            **designs.cells,
+        }
+
+    def own_reason(self, row: Row) -> tuple[str, str] | None:
+        return self.job.own_reason(row)
+
     def results(self, solved: Solved, draws: int, seed: int) -> dict[str, Vector]:
-        space, designs, count = self.space, solved.designs, len(solved.designs)
+        space, count = self.space, len(solved.designs)
         _, allocation, nominal = self.trace(solved, self.nominal)
         values = {name: per_design(one, count) for name, one in nominal.items()} | self._spread(
             solved, draws, seed
         )
-        bottlenecks = space.workload.bottlenecks(space.catalog, designs, allocation, nominal)
-        words = {"bottleneck": per_design(bottlenecks, count), "evidence": solved.gap.evidence[:, 0]}
-        words["lead_over_published"] = np.where(np.isnan(solved.gap.lead), None, solved.gap.lead)[:, 0]  # type: ignore[call-overload]
+        words = self.words(solved, allocation, nominal)
         with money_in(space.currency):
-            found = values | limits.verdicts(space.limits, values, count) | words | designs.cells
+            found = values | limits.verdicts(space.limits, values, count) | words
         for at in np.flatnonzero(~found["feasible"]) if space.workload.most else ():
-            if own := space.workload.own_reason({name: column[at] for name, column in found.items()}):
+            if own := self.own_reason({name: column[at] for name, column in found.items()}):
                 found["violated"][at], found["reason"][at] = own
         return found
 

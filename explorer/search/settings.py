@@ -23,7 +23,8 @@ _MOST_WORKERS = 10_000
 _MOST_WORKERS_FOR_A_CORE = 8
 # Names and remarks decide no figure, and some of them follow the name of a file or of its folder.
 _LABEL = re.compile(
-    r"(name|workload\.(model|given\.trace)|catalog\..+\.(about|aliases|figures\.\w+\.(source|note)))\."
+    r"(name|workload\.(members\.\w+\.work\.)?(model|given\.trace)|"
+    r"catalog\..+\.(about|aliases|figures\.\w+\.(source|note)))\."
 )
 
 

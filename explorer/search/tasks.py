@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from explorer.schema.designs import Design
+from explorer.scoring.mix.scorer import scorer_of
 from explorer.scoring.plans import with_deployments
 from explorer.scoring.score import Scorer
 from explorer.space.results import result_schema
@@ -36,7 +37,7 @@ class Job:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.space)
+        return scorer_of(self.space)
 
     @cached_property
     def design(self) -> Callable[[Point], Design]:

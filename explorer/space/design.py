@@ -25,6 +25,11 @@ _GETTERS = [itemgetter(*names) for names in _PIECES]
 _OPEN = frozenset((None, "native", "auto"))
 
 
+def usual_software(catalog: Catalog, kind: str) -> str:
+    entries = catalog.entries(KINDS[kind].software)
+    return next(name for name, entry in entries.items() if entry.traits.get("default"))
+
+
 def resolve_design(
     catalog: Catalog, knobs: Mapping[str, Any], kind: str = "training", **sizing: Any
 ) -> Design:
@@ -38,9 +43,8 @@ def resolve_design(
         raise InputError(f"unknown knob {error}; {suggest(error.args[0], KNOBS)}") from None
     given["option"] = knobs.get("option")  # which may well be called "native"
     design = resolve_cluster(catalog, _DEFAULTS | given, **sizing)
-    if design["software"] is None:
-        entries = catalog.entries(KINDS[kind].software)
-        design["software"] = next(name for name, entry in entries.items() if entry.traits.get("default"))
+    if design["software"] is None and kind in KINDS:
+        design["software"] = usual_software(catalog, kind)
     hashed = design | dict.fromkeys(implied_knobs(catalog, design))
     text = "".join([_hashed_text(piece, getter(hashed)) for piece, getter in enumerate(_GETTERS)])
     design["design_id"] = blake2b(text.encode(), digest_size=8).hexdigest()

@@ -55,27 +55,29 @@ def _apply_set(values: dict[str, Any], assignment: str) -> KeyPath:
     path: list[str | int] = []
     table: Any = values
     for part in parts[:-1]:
-        key = _spelling_in(table, part)
+        key = _spelling_in(table, part, *path[:1])
         path.append(key if isinstance(key, int) else key_name(key))
-        if isinstance(key, str) and not (isinstance(table.get(key), dict) or path == ["option"]):
+        listed = path == ["option"] or (path == ["workload"] and isinstance(table.get(key), list))
+        if isinstance(key, str) and not (isinstance(table.get(key), dict) or listed):
             table[key] = {}
         table = table[key] if isinstance(key, int) else table.setdefault(key, [])
     if not isinstance(table, dict):
-        raise InputError("write option.NAME.KEY=VALUE")
+        raise InputError(f"write {path[0]}.NAME.KEY=VALUE")
     in_knob = path[:1] in (["cluster"], ["plan"])
     table[_spelling_in(table, parts[-1])] = _set_value(text.strip(), in_knob=in_knob)
     return (*path, key_name(parts[-1]))
 
 
-def _spelling_in(table: Any, part: str) -> str | int:
-    """The key that a table already has for this part; among [[option]] tables, the index of that name."""
+def _spelling_in(table: Any, part: str, section: str | int = "") -> str | int:
+    """The key that a table already has for this part; among a section's tables, the index of that name."""
     if isinstance(table, dict):
         return next((key for key in table if key_name(key) == key_name(part)), part)
     for index, option in enumerate(table if isinstance(table, list) else []):
-        name = str(option.get(_spelling_in(option, "name"))) if isinstance(option, dict) else None
-        if name is not None and key_name(name) == key_name(part):
+        own = {key_name(key): value for key, value in option.items()} if isinstance(option, dict) else {}
+        name = str(own.get("name", own.get("kind", "training") if section == "workload" else None))
+        if own and key_name(name) == key_name(part):
             return index
-    raise InputError(f"the file has no [[option]] named {part!r}")
+    raise InputError(f"the file has no [[{section}]] named {part!r}")
 
 
 def _set_value(text: str, *, in_knob: bool) -> Any:

@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 from explorer.errors import InputError
 from explorer.schema.batch import Declared
 from explorer.schema.bounds import check_bound
-from explorer.schema.columns import split_quantile
+from explorer.schema.columns import CLUSTER_COLUMNS, split_quantile
 from explorer.schema.currencies import Rates
+from explorer.schema.designs import CLUSTER_KNOBS
 from explorer.schema.keys import Key, keys, read_name, read_value
 from explorer.schema.quantities import parse_quantity
 from explorer.space.document import Table, read_range
 from explorer.space.syntax import key_name, suggest_key
 from explorer.wording import listed
-from explorer.workloads.base import Workload
-from explorer.workloads.kinds import COLUMNS, KINDS, KNOBS, kinds_with, knobs_of
+from explorer.workloads.base import Work
+from explorer.workloads.kinds import DECLARED, MIX, column_named, kinds_with, knobs_of
 
-_DECLARED: dict[str, Declared] = {**COLUMNS, **KNOBS}
+Of = Work | type[Work]  # a workload; or where it could not be read, its kind
 
 
 class Limit(NamedTuple):
@@ -54,43 +55,53 @@ def _percentile_hint(column: str) -> str | None:
     return f"did you mean {name!r}? It is a percentile over the requests of [workload.traffic]"
 
 
-def check_filled(column: str, workload: Workload[Any]) -> None:
+def check_filled(column: str, workload: Work) -> None:
     if why := workload.lacks(name := split_quantile(column)[0]):
         raise InputError(f"{name} {why}")
 
 
-def with_own_limits(limits: Mapping[str, Limit], workload: Workload[Any]) -> dict[str, Limit]:
+def with_own_limits(limits: Mapping[str, Limit], workload: Work) -> dict[str, Limit]:
     """With those that the workload holds to in any case."""
     own = {name: limits.get(name, Limit()) for name in workload.most}
     most = {name: min(workload.most[name], inf if one.max is None else one.max) for name, one in own.items()}
     return {**limits, **{name: one._replace(max=most[name]) for name, one in own.items()}}
 
 
-def unit_of(column: str, kind: str) -> str:
+def _usable(work: Of) -> dict[str, Declared]:
+    if work.kind == MIX:
+        return {**CLUSTER_KNOBS, **CLUSTER_COLUMNS, **work.columns, **work.prefixed}
+    return {name: one for name, one in DECLARED.items() if work.kind in kinds_with(name)}
+
+
+def _unusable(column: str, work: Of) -> str:
+    name, usable = split_quantile(column)[0], [known for known, one in _usable(work).items() if one.numeric]
+    if owned := [known for known in usable if known in work.prefixed and known.endswith(f"_{name}")]:
+        return f"{name} needs a workload's name before it; write {listed(owned[:4], 'or')}"
+    if name in DECLARED:
+        return f"{name} is a column of {listed(kinds_with(name))} workloads, and this one is {work.kind}"
+    hint = None if work.prefixed else _percentile_hint(column)
+    return f"{column!r} is no result column; {hint or suggest_key(name, usable)}"
+
+
+def unit_of(column: str, work: Of) -> str:
     """The unit of a column that can be an objective or a limit. Any other is refused."""
     name, quantile = split_quantile(column)
-    declared = _DECLARED.get(name)
-    if declared is None:
-        usable = [known for known, one in _DECLARED.items() if one.numeric and kind in kinds_with(known)]
-        raise InputError(
-            f"{column!r} is no result column; {_percentile_hint(column) or suggest_key(name, usable)}"
-        )
+    if (declared := _usable(work).get(name)) is None:
+        raise InputError(_unusable(column, work))
     if not declared.numeric:
         raise InputError(f"{name} is not a number; choose a numeric column")
-    if kind not in (kinds := kinds_with(name)):
-        raise InputError(f"{name} is a column of {listed(kinds)} workloads, and this one is {kind}")
     if name == "violation":
         raise InputError("violation comes from the limits themselves; choose another column")
-    if quantile and (name not in COLUMNS or declared.type != "float" or name == "p_within_limits"):
+    if quantile and (not column_named(name) or declared.type != "float" or name == "p_within_limits"):
         raise InputError(f"{name} is the same in every draw; drop {quantile}")
     return declared.unit
 
 
-def read_objectives(table: Table, kind: str) -> dict[str, str]:
+def read_objectives(table: Table, work: Of) -> dict[str, str]:
     table.allow(("minimize", "maximize", *ADVICE_KEYS))
     directions = {key: raw for key, raw in table.values.items() if key not in ADVICE_KEYS}
     if not directions:
-        return dict.fromkeys(KINDS[kind].objectives, "minimize")
+        return dict.fromkeys(work.objectives, "minimize")
     objectives: dict[str, str] = {}
     for direction, raw in directions.items():
         if not any(directions.values()):
@@ -98,7 +109,7 @@ def read_objectives(table: Table, kind: str) -> dict[str, str]:
         for item in raw if isinstance(raw, list) else [raw]:
             with table.checking(direction):
                 column = key_name(read_name(item))
-                unit_of(column, kind)
+                unit_of(column, work)
                 if objectives.setdefault(column, direction) != direction:
                     raise InputError(f"{column} is under both minimize and maximize; keep one")
         with table.checking(direction):
@@ -126,21 +137,21 @@ def _knobs(kind: str, raw: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def read_limits(table: Table, kind: str, rates: Rates) -> dict[str, Limit]:
-    limits = {column: table.read(column, partial(_limit, column, kind, rates)) for column in table.values}
+def read_limits(table: Table, work: Of, rates: Rates) -> dict[str, Limit]:
+    limits = {column: table.read(column, partial(_limit, column, work, rates)) for column in table.values}
     return {column: limit for column, limit in limits.items() if limit is not None}
 
 
-def _limit(column: str, kind: str, rates: Rates, raw: Any) -> Limit | None:
-    unit = unit_of(column, kind)
+def _limit(column: str, work: Of, rates: Rates, raw: Any) -> Limit | None:
+    unit = unit_of(column, work)
     if isinstance(raw, str) and key_name(raw) == "none":  # so that --set can lift a limit
         return None
     if not isinstance(raw, dict):
         raise InputError("does not say which way it binds; write { max = ... } or { min = ... }")
     limit = Limit(*read_range(raw, lambda end: parse_quantity(end, unit, rates).value))
-    name = split_quantile(column)[0]
-    if not (name in COLUMNS and COLUMNS[name].signed) and any(end is not None and end < 0 for end in limit):
+    declared = column_named(column)
+    if not (declared and declared.signed) and any(end is not None and end < 0 for end in limit):
         raise InputError("must not be negative")
-    if limit.max == 0 and (name == "gpus" or (name in COLUMNS and COLUMNS[name].headline)):
+    if limit.max == 0 and (column == "gpus" or (declared and declared.headline)):
         raise InputError("max must be above zero")
     return limit

@@ -1,6 +1,7 @@
 """Load a space file: every section is read, and all its problems are raised together."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -32,18 +33,23 @@ from explorer.space.goals import (
     read_objectives,
     with_own_limits,
 )
+from explorer.space.mix import check_plans, member_tables, read_mix
 from explorer.space.overrides import apply_overrides
 from explorer.space.parts import check_ratings, warn_of_idle_nics, warn_of_idle_switches, warn_of_slowed_chips
 from explorer.space.space import Space
 from explorer.space.syntax import key_name
 from explorer.space.workload import WORKLOAD_KEYS, read_kind, read_workload
 from explorer.wording import listed
-from explorer.workloads.kinds import KNOBS, kinds_with
+from explorer.workloads.base import Work
+from explorer.workloads.kinds import KINDS, KNOBS, MIX, kinds_with
+from explorer.workloads.mix.kind import Mix
+from explorer.workloads.mix.member import RUN_KEYS
 
 SECTIONS = (
     "name", "include", "workload", "cluster", "option", "existing", "plan", "assumptions", "catalog",
     "objectives", "limits",
 )  # fmt: skip
+_OF_A_MIX = dict.fromkeys((*RUN_KEYS, "priority"), "applies to one of several workloads: write [[workload]]")
 
 
 def load_space(
@@ -57,13 +63,17 @@ def load_space(
     Without `need_cluster` the file may leave the cluster out: such a space serves `Space.with_workload` only.
     """
     top = open_space(path_or_dict, sets)
-    workload_table = top.table("workload")
-    kind = read_kind(workload_table)
+    members = member_tables(top)
+    kind = read_kind(top.table("workload")) if members is None else MIX
     elsewhere = _elsewhere(kind, load_catalog())
     top.allow(SECTIONS, elsewhere)
     files = with_includes(top)
     catalog = apply_overrides(load_catalog(), files, elsewhere)
-    workload = read_workload(workload_table, kind, catalog, elsewhere)
+    workload: Work | None
+    if members is None:
+        workload = read_workload(top.table("workload"), kind, catalog, elsewhere | _OF_A_MIX)
+    else:
+        workload = read_mix(members, catalog, partial(_elsewhere, catalog=load_catalog()))
 
     cluster, existing = top.table("cluster"), top.table("existing")
     choices = read_choices(cluster, catalog, kind, elsewhere)
@@ -73,9 +83,13 @@ def load_space(
         check_cluster(cluster, choices, options)
     check_ratings(top, catalog, choices, options)
     existing_gpus = read_existing(existing, catalog, choices, options)
-    goals = top.table("objectives")
-    objectives, advice = read_objectives(goals, kind), read_advice(goals, kind)
-    limits = read_limits(bounds := top.table("limits"), kind, rates_of(catalog))
+    if isinstance(workload, Mix):
+        check_plans(top, workload, catalog, choices, options)
+    elif kind == MIX:  # whose columns are not known
+        top.source.raise_problems()
+    goals, work = top.table("objectives"), workload or KINDS[kind]
+    objectives, advice = read_objectives(goals, work), read_advice(goals, kind)
+    limits = read_limits(bounds := top.table("limits"), work, rates_of(catalog))
     if workload is not None:
         for table, key, column in (
             *((goals, *one[::-1]) for one in objectives.items()),
@@ -114,7 +128,7 @@ def _elsewhere(kind: str, catalog: Catalog) -> dict[str, str]:
         kinds = kinds_with(name) or [kind]
         other = f"applies to {listed(kinds)} only, and this workload is {kind}; "
         other += f'remove it, or set kind = "{kinds[0]}"'
-        reasons[name] = f"belongs under [{key.section}]" if kind in kinds else other
+        reasons[name] = f"belongs under [{key.section}]" if kind in (*kinds, MIX) else other
         if inner := key.section.partition(".")[2]:
             reasons[inner] = f"belongs under [workload], of a {listed(kinds, 'or')} job"
     return reasons

@@ -27,6 +27,7 @@ def column_types(space: Space) -> dict[str, str]:
         "design_id": "str",
         **{name: knob.type for name, knob in KNOBS.items()},
         **{name: column.type for name, column in COLUMNS.items()},
+        **{name: column.type for name, column in space.workload.prefixed.items()},
         **{name + suffix: "float" for name in spread_columns(space) for suffix in QUANTILES},
     }
 

@@ -18,8 +18,9 @@ from explorer.space.design import resolve_design
 from explorer.space.goals import Advice, Limit
 from explorer.space.saved import saved_catalog
 from explorer.wording import Currency
-from explorer.workloads.base import Workload
-from explorer.workloads.kinds import KINDS, KNOBS, PLAN_KNOBS
+from explorer.workloads.base import Work
+from explorer.workloads.kinds import KINDS, KNOBS, MIX, PLAN_KNOBS
+from explorer.workloads.mix.kind import Mix
 from explorer.workloads.training.kind import Data
 
 MOST_LISTED_PLANS = 256  # each is solved on its own
@@ -37,7 +38,7 @@ _FORMAT_1: dict[str, Any] = {"method": "full", "data": Data()._asdict()} | dict.
 class Space:
     name: str
     catalog: Catalog = field(repr=False)  # with the file's overrides and assumptions
-    workload: Workload[Any]
+    workload: Work
     fixed: dict[str, Any]  # the knobs with one choice, and `option` where there is just one
     axes: dict[str, tuple[Any, ...]]  # those with several; a choice of None is the reference value, or solved
     options: dict[str, Option]
@@ -123,10 +124,11 @@ class Space:
 
     def with_workload(self, other: "Space") -> "Space":
         """The same hardware and assumptions, with the other's workload, plan, objectives and limits."""
-        catalog, kind = self.catalog, other.workload.software
-        for name, entry in other.catalog.entries(kind).items():
-            if entry != load_catalog().entries(kind).get(name):  # the other's plan may name it
-                catalog = catalog.with_entry(kind, name, entry.traits | entry.figures, entry.origin or None)
+        catalog, kinds = self.catalog, dict.fromkeys(one.software for one in KINDS.values())
+        for entry in (entry for kind in kinds for entry in other.catalog.entries(kind).values()):
+            if entry != load_catalog().entries(entry.kind).get(entry.name):  # the other's plan may name it
+                own = entry.traits | entry.figures
+                catalog = catalog.with_entry(entry.kind, entry.name, own, entry.origin or None)
         return replace(
             self,
             catalog=catalog,
@@ -143,7 +145,7 @@ class Space:
         """The whole space as JSON values."""
         return {
             "name": self.name,
-            "workload": _FORMAT_1 | self.workload.to_dict(),
+            "workload": ({} if self.workload.kind == MIX else _FORMAT_1) | self.workload.to_dict(),
             "fixed": dict(self.fixed),
             # Lists, since a point depends on the order of the axes, and JSON tools may sort keys.
             "axes": [{"knob": name, "choices": list(values)} for name, values in self.axes.items()],
@@ -160,11 +162,11 @@ class Space:
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Space":
         """Undo `to_dict`."""
-        advice = Advice(**saved.get("advice", {}))
+        advice, kind = Advice(**saved.get("advice", {})), saved["workload"]["kind"]
         return cls(
             name=saved["name"],
             catalog=saved_catalog(saved["catalog"]),
-            workload=KINDS[saved["workload"]["kind"]].from_dict(saved["workload"], _FORMAT_1),
+            workload=(Mix if kind == MIX else KINDS[kind]).from_dict(saved["workload"], _FORMAT_1),
             fixed=dict(saved["fixed"]),
             axes={axis["knob"]: tuple(axis["choices"]) for axis in saved["axes"]},
             options={one["name"]: Option(dict(one["knobs"]), one["price_usd"]) for one in saved["options"]},

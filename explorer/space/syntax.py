@@ -92,6 +92,8 @@ def key_lines(text: str) -> dict[KeyPath, int]:
             if header[1] == "[[":
                 counts[path] = counts.get(path, -1) + 1
                 path = section = (*path, counts[path])
+            elif path[:1] in counts:  # a table within the latest of those
+                path = section = (path[0], counts[path[:1]], *path[1:])
         elif assignment := _ASSIGNMENT.match(line):
             path = (*section, *map(key_name, split_key(assignment[1])))
         else:

@@ -1,5 +1,6 @@
 """`[workload]`, and the tables within it, read by the keys that its kind declares."""
 
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,12 +14,14 @@ from explorer.space.document import Table, read_range
 from explorer.space.files import locate, open_space
 from explorer.space.syntax import key_name, split_key
 from explorer.workloads.base import Workload
+from explorer.workloads.jobs.kind import USUAL_MODEL, Jobs
 from explorer.workloads.kinds import KINDS
+from explorer.workloads.mix.member import WORKS
 
 _USUAL = next(iter(KINDS))
 SHARED_KEYS = keys(
     kind=Key(
-        "str", "", "The kind of job", f"`{_USUAL}`", choices={k: one.spellings for k, one in KINDS.items()}
+        "str", "", "The kind of job", f"`{_USUAL}`", choices={k: one.spellings for k, one in WORKS.items()}
     ),
     model=Key(
         "str",
@@ -34,21 +37,35 @@ WORKLOAD_KEYS = SHARED_KEYS | {name: key for one in KINDS.values() for name, key
 def read_kind(table: Table) -> str:
     """The kind of workload. Where it is misspelt, the other keys tell, so that they are checked aright."""
     kind: str | None = table.read("kind", partial(read_value, SHARED_KEYS["kind"]))
-    likeliest = max(KINDS, key=lambda one: len(KINDS[one].keys.keys() & table.values.keys()))
+    likeliest = max(WORKS, key=lambda one: len(WORKS[one].keys.keys() & table.values.keys()))
     return kind or (likeliest if "kind" in table else _USUAL)
 
 
 def read_workload(
     table: Table, kind: str, catalog: Catalog, elsewhere: Mapping[str, str]
-) -> Workload[Any] | None:
+) -> Workload[Any] | Jobs | None:
     """The workload; None if something is wrong with it, which the table has then noted."""
+    if kind == Jobs.kind:
+        table.values.setdefault("model", USUAL_MODEL)
+        if "measured_on" not in table:
+            warnings.warn(
+                f"{table.source.label}: a queue has no measured_on, so its jobs take as long on any GPU",
+                stacklevel=2,
+            )
+    for name, key in WORKS[kind].keys.items():
+        if key.entry and (entry := table.read(name, partial(_entry, catalog, key.entry))):
+            table.values[name] = entry
     return _read(table, kind, elsewhere, lambda raw: _model(read_name(raw), table, catalog))
+
+
+def _entry(catalog: Catalog, kind: str, raw: Any) -> str:
+    return catalog.find(kind, read_name(raw)).name
 
 
 def _read(
     table: Table, kind: str, elsewhere: Mapping[str, str], read_model: Callable[[Any], tuple[str, Shape]]
-) -> Workload[Any] | None:
-    problems, declared, values = len(table.source.problems), SHARED_KEYS | KINDS[kind].keys, dict[str, Any]()
+) -> Workload[Any] | Jobs | None:
+    problems, declared, values = len(table.source.problems), SHARED_KEYS | WORKS[kind].keys, dict[str, Any]()
     within = list(dict.fromkeys(key.section.partition(".")[2] for key in declared.values()))
     tables = {inner: table.table(inner) if inner else table for inner in within}
     given = {name for own in tables.values() for name in own.values}
@@ -58,9 +75,9 @@ def _read(
         if not inner or isinstance(table.values.get(inner), dict):
             values |= _values(own, some, given)
     model = table.read("model", read_model)
-    for name, fault in KINDS[kind].faults(values):
+    for name, fault in WORKS[kind].faults(values):
         table.refuse(name, fault)
-    return None if model is None or len(table.source.problems) > problems else KINDS[kind].of(*model, values)
+    return None if model is None or len(table.source.problems) > problems else WORKS[kind].of(*model, values)
 
 
 def changed_workload(
@@ -81,7 +98,7 @@ def changed_workload(
     top = open_space({"workload": keys}, sets)
     changed = _read(top.table("workload"), workload.kind, {}, lambda _: (workload.model, workload.shape))
     top.source.raise_problems()
-    assert changed is not None  # or there would have been a problem
+    assert isinstance(changed, Workload)  # or there would have been a problem
     return changed
 
 

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
 
 from explorer.catalog.entries import Catalog, Entry, Figure
 from explorer.catalog.load import load_catalog
@@ -12,7 +12,10 @@ from explorer.schema.currencies import RATE_PREFIX, Rates, is_rate, rates_of
 from explorer.space.results import design_of
 from explorer.space.space import Space
 from explorer.workloads.base import Workload
+from explorer.workloads.jobs.kind import Jobs
 from explorer.workloads.kinds import KNOBS
+from explorer.workloads.mix.kind import Mix
+from explorer.workloads.mix.member import MEMBER_KEYS, RUN_KEYS
 
 Section = tuple[str, dict[str, Any]]  # a header, and the keys under it
 
@@ -20,19 +23,21 @@ Section = tuple[str, dict[str, Any]]  # a header, and the keys under it
 def fixed_space_toml(space: Space, row_or_design: Mapping[str, Any]) -> str:
     """The space file of this one design. Plan knobs that were solved are left to be solved again."""
     design = _design(space, row_or_design)
-    model, model_sections = _model(space)
     cluster, option = _cluster_and_option(space, design)
     plan = _knobs(design, "plan")
-    if row_or_design.get("software") not in (None, design["software"]):  # named, it would have no stand-in
+    if isinstance(space.workload, Mix):  # which refuses a knob that reaches no workload
+        reached = {name for one, _ in space.workload.planned for name in one.knobs if name not in one.plan}
+        plan = {name: value for name, value in plan.items() if name in reached}
+    elif row_or_design.get("software") not in (None, design["software"]):  # named, it would have no stand-in
         del plan["software"]
     sections: list[Section] = [
-        *_workload(space.workload, model),
+        *_workloads(space),
         ("[cluster]", cluster),
         ("[plan]", plan),
         ("[[option]]", option),
         ("[existing]", {"gpus": min(space.existing_gpus, design["gpus"])} if space.existing_gpus else {}),
         *_overrides(space.catalog),
-        *model_sections,
+        *_models(space),
         ("[objectives]", _objectives(space)),
         ("[limits]", {column: _present(limit._asdict()) for column, limit in space.limits.items()}),
     ]
@@ -81,7 +86,31 @@ def _present(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _workload(workload: Workload[Any], model: str) -> list[Section]:
+def _jobs(space: Space) -> list[Workload[Any] | Jobs]:
+    work = space.workload
+    return [one.work for one in work.members] if isinstance(work, Mix) else [cast(Workload[Any], work)]
+
+
+def _workloads(space: Space) -> Iterator[Section]:
+    if not isinstance(space.workload, Mix):
+        yield from _workload(space.catalog, _jobs(space)[0])
+        return
+    for one in space.workload.members:
+        (_, keys), *within = _workload(space.catalog, one.work)
+        yield "[[workload]]", _present({name: getattr(one, name) for name in MEMBER_KEYS | RUN_KEYS}) | keys
+        yield from within
+        yield (
+            "[workload.plan]",
+            {name: "auto" if value is None else value for name, value in one.plan.items()},
+        )
+
+
+def _models(space: Space) -> Iterable[Section]:
+    return dict(section for work in _jobs(space) for section in _model(space.catalog, work)[1]).items()
+
+
+def _workload(catalog: Catalog, workload: Workload[Any] | Jobs) -> list[Section]:
+    model = _model(catalog, workload)[0]
     sections: dict[str, dict[str, Any]] = {"workload": {"kind": workload.kind, "model": model}}
     for name, value in workload.values().items():
         key = workload.keys[name]
@@ -91,14 +120,14 @@ def _workload(workload: Workload[Any], model: str) -> list[Section]:
     return [(f"[{section}]", keys) for section, keys in sections.items()]
 
 
-def _model(space: Space) -> tuple[str, list[Section]]:
+def _model(catalog: Catalog, workload: Workload[Any] | Jobs) -> tuple[str, list[Section]]:
     """The model's name, and its entry where it came from a config file."""
-    name, shape = space.workload.model, space.workload.shape
-    entry = space.catalog.entries("model").get(name)
+    name, shape = workload.model, workload.shape
+    entry = catalog.entries("model").get(name)
     if entry is not None and shape_of(entry) == shape:
         return name, []
     name = "".join(letter for letter in name.strip() if letter.isprintable()) or "model"
-    while space.catalog.match("model", name):  # a config's folder may be named like another model
+    while catalog.match("model", name):  # a config's folder may be named like another model
         name += "-config"
     keys = {key: value for key, value in shape._asdict().items() if value != shape._field_defaults.get(key)}
     return name, [(f"[catalog.model.{toml_key(name)}]", keys)]

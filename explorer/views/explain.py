@@ -13,8 +13,10 @@ from explorer.analysis.sensitivity import RankedInput, Sensitivity, Spread
 from explorer.analysis.subject import Named
 from explorer.findings import ID_LENGTH, MATURITIES, lower_title, nearest_words
 from explorer.verdict import departure
+from explorer.views.mix import drivers_text, shares_text
 from explorer.wording import amount, currency, money, percent, relative, setting, span, whole_money
 from explorer.words import format as fmt
+from explorer.words.describe import plan_lines
 from explorer.words.prose import WIDTH, aligned, bullets, page, section, table, wrapped
 
 BAR = 12
@@ -39,14 +41,15 @@ def introduction(design: Named, letter: str = "") -> list[str]:
 
 
 def explain_text(result: Explanation) -> str:
-    plan = ", ".join(f"{knob}={setting(value)}" for knob, value in result["plan"].items())
     changes = result["changes"]
     return page(
         introduction(result),
         section("Changes that make it feasible", bullets(map(_change, result["remedies"]))),
         [wrapped(result["buy_or_rent"])] if result["buy_or_rent"] else [],
         _headlines(result["headlines"]),
-        [wrapped(plan, "Plan: ", "  ")] if plan else [],
+        *shares_text(result["shares"]),
+        drivers_text(result["drivers"]),
+        *([wrapped(plan, indent="  ")] for plan in plan_lines(result["plan"])),
         [wrapped(f"Bottleneck: {result['bottleneck']}. {result['bottleneck_words']}")] * result["runs"],
         *([wrapped(note)] for note in result["notes"] if note != result["buy_or_rent"]),
         *map(_breakdown, result["breakdowns"].values()),

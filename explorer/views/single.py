@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from explorer.schema.columns import Column
 from explorer.scoring.plans import Plans
 from explorer.words import format as fmt
-from explorer.words.describe import describe
+from explorer.words.describe import describe, plan_lines
 from explorer.words.prose import WIDTH, aligned, wrapped
-from explorer.workloads.base import Workload
-from explorer.workloads.kinds import COLUMNS, PLAN_KNOBS
+from explorer.workloads.base import Work, Workload
+from explorer.workloads.kinds import COLUMNS, PLAN_KNOBS, split_prefix
 
 _SHORT = {"selective": "sel", "optimizer": "opt", "activations": "act", "weights": "wts", "none": "-"}
 
@@ -18,23 +19,26 @@ def examples_text(questions: Mapping[str, str]) -> str:
     return "\n".join(wrapped(question, name.ljust(width)) for name, question in questions.items())
 
 
-def _figure_lines(row: Mapping[str, Any]) -> list[str]:
-    """By group. A part that is zero is left out."""
+def _figure_lines(row: Mapping[str, Any], workload: Work) -> list[str]:
+    """By group, and then by workload. A part that is zero is left out."""
     lines: list[str] = []
     group = ""
-    for name, column in COLUMNS.items():
-        is_part = name.startswith(("time_", "capex_")) and name != "capex_usd"
-        if column.group == "Verdict" or row[name] is None or (is_part and abs(row[name]) < 1e-6):
+    for name, column in {**COLUMNS, **workload.prefixed}.items():
+        owner, own = split_prefix(name)
+        is_part = own.startswith(("time_", "capex_")) and name != "capex_usd"
+        if not isinstance(column, Column) or column.group == "Verdict" or row[name] is None:
             continue
-        if column.group != group:
-            group = column.group
+        if is_part and abs(row[name]) < 1e-6:
+            continue
+        if (heading := f"{owner}_*" if owner else column.group) != group:
+            group = heading
             lines += ["", f"{group:32}{'':20}{'' if lines else 'P10-P90'}".rstrip()]
         value = fmt.value(name, row[name], with_unit=True)
-        lines.append(f"  {name:30}{value:>18}  {fmt.interval(name, row)}".rstrip())
+        lines.append(f"  {own:30}{value:>18}  {fmt.interval(name, row)}".rstrip())
     return lines
 
 
-def design_text(row: Mapping[str, Any], workload: Workload[Any], notes: Sequence[str] = ()) -> str:
+def design_text(row: Mapping[str, Any], workload: Work, notes: Sequence[str] = ()) -> str:
     verdict = "Feasible." if row["feasible"] else f"Not feasible: {row['reason']}."
     said = [f"{describe(row)} [{row['design_id']}, {row['maturity']}]", verdict]
     if row["maturity_reason"]:
@@ -42,9 +46,10 @@ def design_text(row: Mapping[str, Any], workload: Workload[Any], notes: Sequence
     said += notes
     figures = []
     if row["bottleneck"] is not None:
-        plan = (f"{knob}={fmt.value(knob, row[knob])}" for knob in PLAN_KNOBS if row[knob] is not None)
-        said += [f"Plan: {', '.join(plan)}", f"Bottleneck: {row['bottleneck']}. Evidence: {row['evidence']}."]
-        figures = [*_figure_lines(row), "", wrapped(workload.caveat)]
+        knobs = [name for name in workload.prefixed or PLAN_KNOBS if split_prefix(name)[1] in PLAN_KNOBS]
+        plans = plan_lines({knob: row[knob] for knob in knobs if row[knob] is not None}, fmt.value)
+        said += [*plans, f"Bottleneck: {row['bottleneck']}. Evidence: {row['evidence']}."]
+        figures = [*_figure_lines(row, workload), "", wrapped(workload.caveat)]
     return "\n".join([*(wrapped(text, indent="  ") for text in said), *figures])
 
 

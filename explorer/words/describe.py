@@ -1,7 +1,7 @@
 """A design in one line."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +11,8 @@ from explorer.cluster.maturity import unsold_knobs
 from explorer.schema.designs import CLUSTER_KNOBS
 from explorer.schema.knobs import SOLVED
 from explorer.space.space import Space
-from explorer.workloads.kinds import KNOBS, PLAN_KNOBS
+from explorer.wording import setting
+from explorer.workloads.kinds import KNOBS, PLAN_KNOBS, split_prefix
 
 Row = Mapping[str, Any]
 
@@ -62,6 +63,15 @@ def describe(row: Row, space: Space | None = None) -> str:
     told = {KNOBS[knob].told_with or knob for knob in told} - {"accelerator", "gpus"}
     phrases = (_phrase(knob, *map(row.get, (knob, *_TOLD_WITH[knob]))) for knob in KNOBS if knob in told)
     return ", ".join([headline(row), *filter(None, phrases)])
+
+
+def plan_lines(plan: Row, written: Callable[[str, Any], str] = lambda _, value: setting(value)) -> list[str]:
+    """A line for each workload, from knobs that may have its prefix."""
+    plans: dict[str, list[str]] = {}
+    for name, value in plan.items():
+        owner, knob = split_prefix(name)
+        plans.setdefault(owner, []).append(f"{knob}={written(knob, value)}")
+    return [f"Plan{f' of {owner}' * bool(owner)}: {', '.join(knobs)}" for owner, knobs in plans.items()]
 
 
 def _likely_unsold(row: Row) -> set[str]:

@@ -9,12 +9,13 @@ from typing import Any
 
 from explorer.schema.batch import Declared
 from explorer.schema.columns import split_quantile
-from explorer.wording import MISSING, count, currency, money, number, percent
-from explorer.workloads.kinds import COLUMNS, KNOBS
+from explorer.wording import MISSING, count, currency, hours, money, number, percent
+from explorer.workloads.kinds import KNOBS, declared_as, split_prefix
 
-_DECLARED: dict[str, Declared] = {**KNOBS, **COLUMNS}
-_DECLARED["p_on_front"] = Declared("float", "", "Of a short list's rows", title="On front", share=True)
-_DECLARED["p_near_front"] = Declared("float", "", "Of a short list's rows", title="Near front", share=True)
+_OF_A_LIST = {
+    "p_on_front": Declared("float", "", "", title="On front", share=True),
+    "p_near_front": Declared("float", "", "", title="Near front", share=True),
+}
 _NONE: Mapping[str, str] = {}
 _UNDECLARED = Declared("float", "", "")
 _UNIT_SUFFIX = re.compile(r"_(usd|gb_s|s|ms|kw|mwh|gb|tb|gbps|hours|tonnes)$")
@@ -25,7 +26,7 @@ _CAPITALS = {"gpus": "GPUs", "nics": "NICs"} | {
 
 
 def _declared(column: str) -> Declared:
-    return _DECLARED.get(split_quantile(column)[0], _UNDECLARED)
+    return declared_as(column) or _OF_A_LIST.get(column, _UNDECLARED)
 
 
 def is_share(column: str) -> bool:
@@ -33,9 +34,17 @@ def is_share(column: str) -> bool:
     return _declared(column).share
 
 
+def _is_wait(column: str) -> bool:
+    return "wait_" in _declared(column).name
+
+
 def unit(column: str) -> str:
     """The declared unit of a result column or knob; empty where it has none."""
     return _declared(column).unit
+
+
+def within_sentence(words: str) -> str:
+    return words if words[:2].isupper() or words.startswith("ZeRO") else words[:1].lower() + words[1:]
 
 
 def title(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
@@ -44,9 +53,12 @@ def title(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
     >>> title("capex_usd"), title("days_to_train_p90"), title("it_power_kw")
     ('Capex', 'Days to train, P90', 'IT power')
     """
-    plain, quantile = split_quantile(column)
+    owner, rest = split_prefix(column)
+    plain, quantile = split_quantile(rest)
     words = " ".join(_CAPITALS.get(word, word) for word in _UNIT_SUFFIX.sub("", plain).split("_"))
-    name = _declared(column).title or words[:1].upper() + words[1:]
+    name = _declared(column).title or words
+    name = f"{owner} {within_sentence(name)}" if owner else name
+    name = name[:1].upper() + name[1:]
     return ", ".join(filter(None, (name, qualifiers.get(plain), quantile[1:].upper())))
 
 
@@ -64,7 +76,9 @@ def label(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
 
 def heading(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
     """The title over values that `value` writes: with the unit, unless they carry it."""
-    return (title if unit(column).startswith("USD") or is_share(column) else label)(column, qualifiers)
+    return (title if unit(column).startswith("USD") or is_share(column) or _is_wait(column) else label)(
+        column, qualifiers
+    )
 
 
 def value(column: str, amount: Any, *, with_unit: bool = False) -> str:
@@ -80,7 +94,9 @@ def value(column: str, amount: Any, *, with_unit: bool = False) -> str:
     if isinstance(amount, str):
         return amount
     if is_share(column):
-        return percent(amount, 1 if split_quantile(column)[0] in ("mfu", "goodput", "spare_fraction") else 0)
+        return percent(amount, 1 if _declared(column).name in ("mfu", "goodput", "spare_fraction") else 0)
+    if _is_wait(column):
+        return hours(amount)
     measure = unit(column)
     if measure.startswith("USD"):
         return money(amount)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
@@ -14,7 +14,7 @@ from explorer.cluster.figures import Figures
 from explorer.cluster.machine import looked_up
 from explorer.model.arrays import Array
 from explorer.model.transformer import Shape, parameters
-from explorer.schema.batch import Vector, declared, each
+from explorer.schema.batch import Declared, Vector, declared, each
 from explorer.schema.bounds import MAX_GPUS
 from explorer.schema.columns import Column
 from explorer.schema.designs import Designs
@@ -72,60 +72,46 @@ class Solver(Protocol[Plans]):
         """The plans of one design: all that could be the best on the columns `traded` are among them."""
 
 
-@dataclass(frozen=True)
-class Workload(ABC, Generic[Plans]):
-    """A job, with the values of its keys as fields; and, as its class, all that differs between kinds."""
-
-    model: str
-    shape: Shape
-    gpus: int | None = field(default=None, kw_only=True)  # for a kind that has `JOB_GPUS` among its keys
+class Work(ABC):
+    """What a cluster is for: one job, a queue of them, or a mix. Its record is a dataclass."""
 
     kind: ClassVar[str]
     spellings: ClassVar[tuple[str, ...]] = ()
-    keys: ClassVar[dict[str, Key]]  # of [workload] and the tables within it
+    keys: ClassVar[dict[str, Key]] = {}  # of [workload] and the tables within it
     designs: ClassVar[type[Any]]  # its Designs, which declares its knobs and the columns of a solved plan
-    columns: ClassVar[dict[str, Column]]  # those that `outcomes` gives, and `designs` does not declare
-    software: ClassVar[str]  # the catalogue kind that the knob `software` names
-    objectives: ClassVar[tuple[str, ...]]  # to minimize, where the file gives none
-    speed: ClassVar[str]  # the column that the solver makes best
-    shown: ClassVar[tuple[str, ...]] = ()  # beside the objectives, in any list of designs
-    plan_headings: ClassVar[tuple[str, ...]]  # the columns of `explorer plans`, each as NAME or NAME:HEADING
-    caveat: ClassVar[str]  # under one design's figures
-    promise: ClassVar[str] = "draws {power_kw}"  # what a recommended design does, with columns in braces
-    targets: ClassVar[dict[str, str]] = {}  # by column, the plan knob that keeps a given plan under it
     in_step: ClassVar[bool] = True  # whether all of its GPUs wait for the slowest
-    legend: ClassVar[str] = ""  # under a list of designs
-    spread: ClassVar[tuple[str, ...]] = ()  # columns that get _p10, _p50 and _p90 beside the headlines
-    most: ClassVar[dict[str, float]] = {}  # limits that hold whatever the file says
-    qualifiers: ClassVar[dict[str, str]] = {}  # by column, what its title must add
-    unusable: ClassVar[Sequence[tuple[str, Any, str]]] = ()  # a shared knob, a value that it refuses, and why
+    targets: ClassVar[dict[str, str]] = {}  # by column, the plan knob that keeps a given plan under it
     proven: ClassVar[dict[str, Any]] = {}  # values of solved knobs whose others widen the model's error
 
-    @classmethod
-    def of(cls, model: str, shape: Shape, values: Mapping[str, Any]) -> Self:
-        """From the keys that were given, once they are found sound."""
-        return cls(model, shape, **values)
+    gpus: int | None = None
+    columns: Mapping[str, Column]  # those that `outcomes` gives, and `designs` does not declare
+    prefixed: Mapping[str, Declared] = {}  # the columns that only this record has
+    objectives: tuple[str, ...]  # to minimize, where the file gives none
+    speed: str  # the column that the solver makes best
+    shown: tuple[str, ...] = ()  # beside the objectives, in any list of designs
+    caveat: str  # under one design's figures
+    promise: str = "draws {power_kw}"  # what a recommended design does, with columns in braces
+    legend: str = ""  # under a list of designs
+    spread: tuple[str, ...] = ()  # columns that get _p10, _p50 and _p90 beside the headlines
+    most: Mapping[str, float] = {}  # limits that hold whatever the file says
+    qualifiers: Mapping[str, str] = {}  # by column, what its title must add
 
     @classmethod
     def faults(cls, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         """Each key that is wrong beside the others, and why."""
         yield from ()
 
-    def values(self) -> dict[str, Any]:
-        """Undo `of`, leaving out what need not be said."""
-        return {name: getattr(self, name) for name in self.keys if getattr(self, name)}
-
     def to_dict(self) -> dict[str, Any]:
         return {"kind": self.kind} | {
             name: value._asdict() if hasattr(value, "_asdict") else value
-            for name, value in asdict(self).items()
+            for name, value in asdict(cast(Any, self)).items()
             if (name, value) != ("gpus", None)  # so that the runs of a release can be resumed
         }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any], spare: Collection[str] = ()) -> Self:
         """`spare` names the fields of other kinds that may be stored beside its own."""
-        records: dict[str, Any] = {one.name: one.type for one in fields(cls)}
+        records: dict[str, Any] = {one.name: one.type for one in fields(cast(Any, cls))}
         values = {k: v for k, v in saved.items() if k in records or k not in (*spare, "kind")}
         return cls(**{k: records[k](**v) if isinstance(v, dict) else v for k, v in values.items()})
 
@@ -135,12 +121,58 @@ class Workload(ABC, Generic[Plans]):
 
     @property
     def least_storage_tb(self) -> float:
-        """Room for the data set with a margin, and for four checkpoints."""
-        size_bytes = 1.25 * self.dataset_bytes + 4 * _CHECKPOINT_BYTES * float(parameters(self.shape))
-        return float(-(-size_bytes // 1e12))
+        return 0.0
 
     @abstractmethod
     def question(self) -> str: ...
+
+    def lacks(self, column: str) -> str | None:
+        """Why this job leaves a column of its kind empty, if it does."""
+        return None
+
+    def notes(self, row: Row) -> Iterator[str]:
+        """What `explain` and the report say of one design, beside its figures."""
+        yield from ()
+
+    def plan_of_older(self, row: Row) -> dict[str, Any]:
+        """For a row from before some plan knob was solved: the value that it then stood for."""
+        return {}
+
+    def software_used(self, row: Row) -> list[tuple[str, str]]:
+        """The kind and the name of each catalogue entry."""
+        return []
+
+    def software_cautions(self, catalog: Catalog, row: Row) -> Iterator[str]:
+        """Why the software that a result row names cannot run it as it was scored, in sentences."""
+        yield from ()
+
+
+@dataclass(frozen=True)
+class Workload(Work, Generic[Plans]):
+    """A job, with the values of its keys as fields; and, as its class, all that differs between kinds."""
+
+    model: str
+    shape: Shape
+    gpus: int | None = field(default=None, kw_only=True)  # for a kind that has `JOB_GPUS` among its keys
+
+    software: ClassVar[str]  # the catalogue kind that the knob `software` names
+    plan_headings: ClassVar[tuple[str, ...]]  # the columns of `explorer plans`, each as NAME or NAME:HEADING
+    unusable: ClassVar[Sequence[tuple[str, Any, str]]] = ()  # a shared knob, a value that it refuses, and why
+
+    @classmethod
+    def of(cls, model: str, shape: Shape, values: Mapping[str, Any]) -> Self:
+        """From the keys that were given, once they are found sound."""
+        return cls(model, shape, **values)
+
+    def values(self) -> dict[str, Any]:
+        """Undo `of`, leaving out what need not be said."""
+        return {name: getattr(self, name) for name in self.keys if getattr(self, name)}
+
+    @property
+    def least_storage_tb(self) -> float:
+        """Room for the data set with a margin, and for four checkpoints."""
+        size_bytes = 1.25 * self.dataset_bytes + 4 * _CHECKPOINT_BYTES * float(parameters(self.shape))
+        return float(-(-size_bytes // 1e12))
 
     @abstractmethod
     def solver(self, nominal: Figures) -> Solver[Plans]: ...
@@ -172,14 +204,6 @@ class Workload(ABC, Generic[Plans]):
         """What its nominal columns add to its claim."""
         return Timing()
 
-    def lacks(self, column: str) -> str | None:
-        """Why this job leaves a column of its kind empty, if it does."""
-        return None
-
-    def notes(self, row: Row) -> Iterator[str]:
-        """What `explain` and the report say of one design, beside its figures."""
-        yield from ()
-
     def own_reason(self, row: Row) -> tuple[str, str] | None:
         """For a row that breaks a limit: `violated` and `reason`, where it can say them better."""
         return None
@@ -187,10 +211,6 @@ class Workload(ABC, Generic[Plans]):
     def with_able_software(self, catalog: Catalog, designs: Plans) -> Plans:
         """For a file that names no software: with other than the default, where that cannot run the work."""
         return designs
-
-    def plan_of_older(self, row: Row) -> dict[str, Any]:
-        """For a row from before some plan knob was solved: the value that it then stood for."""
-        return {}
 
     def stand_in(self, catalog: Catalog, design: Row) -> str | None:
         """The software to try where the file names none, and no plan of the default fits in memory."""
@@ -200,8 +220,10 @@ class Workload(ABC, Generic[Plans]):
         """What one design's plan needs, and its software cannot do; each completes "it cannot"."""
         return []
 
+    def software_used(self, row: Row) -> list[tuple[str, str]]:
+        return [(self.software, row["software"])]
+
     def software_cautions(self, catalog: Catalog, row: Row) -> Iterator[str]:
-        """Why the software that a result row names cannot run it as it was scored, in sentences."""
         name, part = row["software"], row["accelerator"]
         profile, vendor = catalog.entry(self.software, name), catalog.entry("accelerator", part)["vendor"]
         if vendor not in profile.get("vendors", [vendor]):

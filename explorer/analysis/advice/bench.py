@@ -12,6 +12,7 @@ from explorer.analysis.subject import Row
 from explorer.analysis.subsets import eligible
 from explorer.runs.run import Run
 from explorer.schema.designs import Design
+from explorer.scoring.mix.scorer import scorer_of
 from explorer.scoring.plans import pinned
 from explorer.scoring.score import Scorer
 from explorer.space.goals import Limit
@@ -56,7 +57,7 @@ class Bench:
     def _wary(self) -> Scorer:
         limits = self.space.limits
         least = max(self.space.advice.confidence, limits.get("p_within_limits", Limit()).min or 0)
-        return Scorer(replace(self.space, limits=limits | {"p_within_limits": Limit(least)}))
+        return scorer_of(replace(self.space, limits=limits | {"p_within_limits": Limit(least)}))
 
     def surer(self, rows: Sequence[Row]) -> list[Row]:
         """Each as it is, or hedged where it lacks the odds and that gives them."""

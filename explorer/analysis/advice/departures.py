@@ -9,6 +9,7 @@ from explorer.analysis.advice.risks import risks
 from explorer.analysis.advice.rule import doubt
 from explorer.analysis.advice.undo import keeping, open_departures
 from explorer.analysis.choices import choices_of, design_from
+from explorer.analysis.drivers import more_gpu_hours, most_moved
 from explorer.analysis.subject import Row, runs, weighed_columns
 from explorer.cluster.departures import KNOBS
 from explorer.runs.run import Run
@@ -25,6 +26,8 @@ class Departure(TypedDict):
     undone: dict[str, float]  # the same without this departure; empty if it then cannot run
     violated: str | None  # the limit or rule that it would then break
     keeps_odds: bool  # without it, the odds would fall below the confidence
+    driver: str | None  # the workload of a mix that feels it most
+    more_gpu_hours: dict[str, float]  # by workload, with it, relative
     risks: list[str]
     other_work: Sequence[Loss]
 
@@ -43,6 +46,7 @@ def departures_of(run: Run, row: Row, skipped: Collection[tuple[str, Any]] = ())
     designs = [keeping(space, choices, found.keys() - {knob}, offered=False) for knob in knobs]
     columns = [*weighed_columns(space), "p_within_limits"]
     for knob, plain in zip(knobs, beside(run, row, designs), strict=True):
+        more = more_gpu_hours(space.workload, row, plain) if runs(plain) else {}
         yield Departure(
             design_id=row["design_id"],
             knob=knob,
@@ -53,6 +57,8 @@ def departures_of(run: Run, row: Row, skipped: Collection[tuple[str, Any]] = ())
             undone={name: plain[name] for name in columns} if runs(plain) else {},
             violated=plain["violated"],
             keeps_odds=runs(plain) and not doubt(space, row) and bool(doubt(space, plain)),
+            driver=most_moved(more, row),
+            more_gpu_hours=more,
             risks=list(risks(knob, row, plain)),
             other_work=losses(run.scorer, knob, row, plain),
         )

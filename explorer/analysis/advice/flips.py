@@ -11,6 +11,7 @@ from explorer.analysis.advice.finalists import SIZES, resized
 from explorer.analysis.advice.rule import Rule, beats, costs_of_row, signs
 from explorer.analysis.subject import Row, runs
 from explorer.runs.run import Run
+from explorer.scoring.mix.scorer import scorer_of
 from explorer.scoring.score import Scorer, Solved
 from explorer.space.space import Space
 
@@ -75,7 +76,7 @@ def flip(run: Run, rule: Rule, best: Row, rival: Row, *, priced: bool, resizes: 
         return int(family[ahead.argmax()]["gpus"]) if ahead.any() else 0
 
     def wins_cheaper(times: float) -> int:
-        own = Scorer(_repriced(space, rival, 1 / times))
+        own = scorer_of(_repriced(space, rival, 1 / times))
         return wins(own, own.stored(family))
 
     solved = scorer.stored(family)

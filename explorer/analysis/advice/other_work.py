@@ -9,6 +9,7 @@ from explorer.schema.designs import CLUSTER_KNOBS
 from explorer.scoring.score import Scorer
 from explorer.space.read import load_space
 from explorer.space.space import Space
+from explorer.workloads.training.kind import Training
 
 
 class Probe(NamedTuple):
@@ -55,7 +56,7 @@ def _probes(space: Space, knob: str, gpus: int) -> list[Probe]:
     in_step = CLUSTER_KNOBS[knob].of_fabric or knob.startswith(_OF_STEP)
     sorts = (_EXPERTS, _DENSE) if in_step else (_DATA,) * any(word in knob for word in _FEEDS)
     probes = [next(probe for probe in sort if probe.least_gpus <= gpus) for sort in sorts]
-    own = space.workload.model if space.workload.kind == "training" else None
+    own = space.workload.model if isinstance(space.workload, Training) else None
     return [probe for probe in probes if probe.workload["model"] != own]
 
 

@@ -15,6 +15,7 @@ from explorer.analysis.advice.undo import keeping, open_departures
 from explorer.analysis.choices import choices_of
 from explorer.analysis.compare import CLEAR_SHARE
 from explorer.analysis.current import has_changed
+from explorer.analysis.drivers import Driver, Share, drivers_of, shares_of
 from explorer.analysis.gaps import relative_gaps
 from explorer.analysis.shortlist import described
 from explorer.analysis.subject import Row, drawn_values, plain_objectives
@@ -48,6 +49,8 @@ class Recommendation(TypedDict):
     departures: list[Departure]  # its own, and then the others of the short list
     given: dict[str, list[str]]  # its departures that the file or an option fixes, each with its risks
     overtaken: Row | None  # the rival whose ranking against it delivery reverses
+    shares: list[Share]  # of a mix
+    drivers: list[Driver]
     edges: list[Edge]
     ruled_out: list[RuledOut]
 
@@ -149,6 +152,8 @@ def recommendation_of(run: Run) -> Recommendation | None:
         departures=[] if changed else departures_among(run, [best, *short]),
         given={} if changed else given_departures(run, best),
         overtaken=_overtaken(run.space, best, kinds),
+        shares=shares_of(run.space.workload, best),
+        drivers=[] if changed else drivers_of(run.scorer, best),
         edges=list(edges(run, best)),
         ruled_out=list(ruled_out(run)),
     )

@@ -12,6 +12,7 @@ from explorer.schema.columns import split_quantile
 from explorer.scoring.pareto import Costs
 from explorer.space.space import Space
 from explorer.words.format import unit
+from explorer.workloads.kinds import column_named, split_prefix
 
 MATURITIES = ("shipping", "announced", "hypothetical")
 BUDGETS = ("capex_usd", "purchase_usd")
@@ -78,13 +79,15 @@ def costs_of_row(space: Space, row: Row) -> Costs:
 
 def costs_at_record(space: Space, row: Row) -> Costs:
     """Its costs, were it no faster than the fastest published run of such a job on its accelerator."""
-    lead = min(max(row["lead_over_published"] or 0, 0), MOST_DOUBTED_LEAD)
 
     def held(name: str) -> float:
         plain = split_quantile(name)[0]
-        if plain == "days_to_result":
-            return float(row[name] + lead * row["days_to_train"])
-        column = space.workload.columns.get(plain)
+        owner, rest = split_prefix(plain)
+        prefix = f"{owner}_" * bool(owner)
+        lead = min(max(row.get(f"{prefix}lead_over_published") or 0, 0), MOST_DOUBTED_LEAD)
+        if rest == "days_to_result":
+            return float(row[name] + lead * row[f"{prefix}days_to_train"])
+        column = column_named(plain)
         if not (column and column.follows_speed):
             return float(row[name])
         return float(row[name] * (1 + lead) ** (-1 if column.more_is_better else 1))

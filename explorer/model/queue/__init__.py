@@ -1,0 +1,1 @@
+"""Batch queues: jobs on whole GPUs, replayed one by one."""
