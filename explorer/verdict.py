@@ -29,7 +29,7 @@ from explorer.findings import ID_LENGTH, THIN_EVIDENCE, lower_title, own_or_rent
 from explorer.runs.run import Run
 from explorer.schema.designs import Designs
 from explorer.space.space import Space
-from explorer.wording import listed, money, percent, relative, setting
+from explorer.wording import hours, listed, money, percent, relative, setting
 from explorer.words import format as fmt
 from explorer.words.describe import headline, value_name
 
@@ -139,6 +139,8 @@ def _lost_tie(space: Space, goal: str, best: Row, rival: Rival) -> bool:
 def _change(column: str, value: float, base: float) -> str:
     share, less = relative_change(value, base), "fewer" if fmt.unit(column) in _COUNTED else "less"
     size = relative(abs(share))
+    if fmt.is_wait(column):
+        return f"{hours(abs(value - base))} {'more' if share > 0 else 'less'} {lower_title(column)}"
     if share >= 1 and base > 0:
         return f"{1 + share:,.1f} times the {lower_title(column)}"
     if is_money(column) and abs(value - base) > 100:

@@ -47,11 +47,11 @@ def _text(frame: pl.DataFrame, heading: str) -> pl.Series:
 def _durations_s(frame: pl.DataFrame, heading: str, unit: str) -> Vector:
     """Numbers in the heading's unit, or Slurm's [days-][hours:]minutes:seconds."""
     if frame[heading].dtype == pl.Duration:
-        return (frame[heading].dt.total_milliseconds() / 1e3).to_numpy()
+        return np.asarray(frame[heading].dt.total_milliseconds() / 1e3)
     parts = _text(frame, heading).str.extract_groups(_CLOCK).struct.unnest().cast(pl.Float64).to_numpy()
     clock_s = np.nan_to_num(parts[:, :2]) @ [DAY_S, 3600] + parts[:, 2:] @ [60, 1]
     plain = numbers(frame[heading], whole=False) * (UNITS_S.get(unit) or 1.0)
-    return np.where(np.isnan(clock_s), plain, clock_s)
+    return np.asarray(np.where(np.isnan(clock_s), plain, clock_s))
 
 
 def _tres_gpus(cells: pl.Series) -> Vector:
@@ -62,7 +62,7 @@ def _tres_gpus(cells: pl.Series) -> Vector:
     gpus: Vector = total.fill_null(summed).fill_null(0).to_numpy()
     whole = cells.str.contains(r"(?:^|,)(node=\d|mem=|(?:gres/)?gpu:)").fill_null(False).to_numpy()
     # Slurm ends the list with memory and servers, so without those the count may have been cut.
-    return np.where(whole | (np.arange(len(gpus)) < len(gpus) - 1), gpus, np.nan)
+    return np.asarray(np.where(whole | (np.arange(len(gpus)) < len(gpus) - 1), gpus, np.nan))
 
 
 def _columns(path: Path, frame: pl.DataFrame) -> dict[str, tuple[str, Vector]]:

@@ -1,7 +1,7 @@
 """`[objectives]` and `[limits]`: what to optimize, and what a design must meet."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from math import inf
 from typing import Any, NamedTuple
@@ -97,11 +97,13 @@ def unit_of(column: str, work: Of) -> str:
     return declared.unit
 
 
-def read_objectives(table: Table, work: Of) -> dict[str, str]:
+def read_objectives(table: Table, work: Of, limited: Collection[str] = ()) -> dict[str, str]:
     table.allow(("minimize", "maximize", *ADVICE_KEYS))
     directions = {key: raw for key, raw in table.values.items() if key not in ADVICE_KEYS}
     if not directions:
-        return dict.fromkeys(work.objectives, "minimize")
+        # Of a mix, a wait that has a limit is no goal beyond that.
+        waits = any("wait_" in name for name in limited)
+        return {name: "minimize" for name in work.objectives if not (waits and "wait_" in name)}
     objectives: dict[str, str] = {}
     for direction, raw in directions.items():
         if not any(directions.values()):

@@ -88,7 +88,7 @@ def load_space(
     elif kind == MIX:  # whose columns are not known
         top.source.raise_problems()
     goals, work = top.table("objectives"), workload or KINDS[kind]
-    objectives, advice = read_objectives(goals, work), read_advice(goals, kind)
+    objectives, advice = read_objectives(goals, work, top.table("limits").values), read_advice(goals, kind)
     limits = read_limits(bounds := top.table("limits"), work, rates_of(catalog))
     if workload is not None:
         for table, key, column in (

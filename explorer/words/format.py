@@ -34,7 +34,7 @@ def is_share(column: str) -> bool:
     return _declared(column).share
 
 
-def _is_wait(column: str) -> bool:
+def is_wait(column: str) -> bool:
     return "wait_" in _declared(column).name
 
 
@@ -76,7 +76,7 @@ def label(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
 
 def heading(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
     """The title over values that `value` writes: with the unit, unless they carry it."""
-    return (title if unit(column).startswith("USD") or is_share(column) or _is_wait(column) else label)(
+    return (title if unit(column).startswith("USD") or is_share(column) or is_wait(column) else label)(
         column, qualifiers
     )
 
@@ -95,7 +95,7 @@ def value(column: str, amount: Any, *, with_unit: bool = False) -> str:
         return amount
     if is_share(column):
         return percent(amount, 1 if _declared(column).name in ("mfu", "goodput", "spare_fraction") else 0)
-    if _is_wait(column):
+    if is_wait(column):
         return hours(amount)
     measure = unit(column)
     if measure.startswith("USD"):

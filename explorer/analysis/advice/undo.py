@@ -13,7 +13,9 @@ from explorer.cluster.departures import KNOBS
 from explorer.runs.run import Run
 from explorer.schema.designs import Design
 from explorer.space.space import Space
+from explorer.words.format import is_wait
 
+SLIGHT_WAIT_H = 0.25  # a replay cannot tell such a difference from chance
 FEW = 4  # departures; with more, single steps come first
 
 
@@ -78,6 +80,9 @@ def _price(space: Space, start: Start, row: Row) -> float:
     gaps = relative_gaps(costs_of_row(space, row), costs_of_row(space, was))
     if space.existing_gpus and row["purchase_usd"] <= was["purchase_usd"]:  # what is owned is paid for
         gaps = gaps * [not is_money(name) for name in space.objectives]
+    gaps = gaps * [
+        not is_wait(name) or abs(row[name] - was[name]) >= SLIGHT_WAIT_H for name in space.objectives
+    ]
     loss = float(gaps.max())
     return loss if loss < space.advice.margin or loss <= 0 else math.inf
 

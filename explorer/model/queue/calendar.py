@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.model.arrays import DAY_S, HOUR_S
+from explorer.model.arrays import DAY_S
 from explorer.model.queue.records import Holds
 
 TICKS = 128  # in a period; runs that are as long in these share a replay
-SETTLES_BELOW = 0.9  # the load under which a queue forgets how a phase began, within one pass of its jobs
 
 
 class Runs(NamedTuple):
@@ -66,20 +65,13 @@ def phases_of(runs: Sequence[Runs], span_s: float) -> list[Phase]:
     ]
 
 
-def played(phases: Sequence[Phase], span_s: float, most_s: float, *, settles: bool) -> tuple[Phase, ...]:
-    """The phases as they are replayed, for jobs that come again every `span_s`.
-
-    Where the queue `settles` in each, one pass of the jobs stands for the whole of a longer phase. Else a
-    backlog builds up in one and drains in another, and they keep their proportions.
-    """
+def played(phases: Sequence[Phase], span_s: float, most_s: float) -> tuple[Phase, ...]:
+    """The phases over a whole number of passes of the jobs, which come again every `span_s`."""
     cycle_s = sum(one.length_s for one in phases)
-    if cycle_s <= span_s:
-        times = round(span_s / cycle_s)
-        return tuple(Phase(one.length_s * span_s / (times * cycle_s), one.held) for one in phases) * times
-    if settles:
-        return tuple(Phase(min(np.ceil(one.length_s / HOUR_S) * HOUR_S, span_s), one.held) for one in phases)
-    whole_s = span_s * max(round(min(cycle_s, most_s) / span_s), 1)
-    return tuple(Phase(one.length_s * whole_s / cycle_s, one.held) for one in phases)
+    times, passes = max(round(span_s / cycle_s), 1), max(round(min(cycle_s, most_s) / span_s), 1)
+    return (
+        tuple(Phase(one.length_s * passes * span_s / (times * cycle_s), one.held) for one in phases) * times
+    )
 
 
 def _spells(

@@ -24,7 +24,7 @@ from explorer.space.space import Space
 from explorer.wording import listed, number
 from explorer.workloads.jobs.columns import SIZES
 from explorer.workloads.jobs.kind import Jobs
-from explorer.workloads.jobs.replays import Line, Replays, Setting
+from explorer.workloads.jobs.replays import Line, Setting, replays_of
 from explorer.workloads.mix.member import Member
 
 USUAL_LOAD = 0.85  # at which a queue that must ask for its GPUs is taken to run
@@ -84,11 +84,11 @@ class Queues:
         self._works = works = [one.work for one in members if isinstance(one.work, Jobs)]
         self.timed = [_timed(space, one, work) for one, work in zip(members, works, strict=True)]
         ranks = sorted({one.priority for one in members}, reverse=True)
-        self._replays = Replays(
-            [
-                Line(work.stream, ranks.index(one.priority), tuple(size.gpus for size in timed))
+        self._replays = replays_of(
+            tuple(
+                Line(work, ranks.index(one.priority), tuple(size.gpus for size in timed))
                 for one, work, timed in zip(members, works, self.timed, strict=True)
-            ]
+            )
         )
         self.priority, self.own_gpus, self.largest = ranks[0], works[0].gpus, self._replays.largest
         self._backfill = space.catalog.entry("assumptions", "default").get("scheduler") != "fifo"
@@ -138,7 +138,7 @@ class Queues:
         column, load = self.members[0].column("offered_load"), demand / max(room, 1e-9)
         if small := self.too_small(design, setting.pool.gpus, setting.pool.server):
             return small
-        if (stuck := float(self._replays.waits(setting, np.ones(1)).load[0])) < 1:
+        if (stuck := load if load >= 1 else float(self._replays.waits(setting, np.ones(1)).load[0])) < 1:
             return None
         lost = " Jobs take whole servers, and the fragments that they leave are lost." * (load < 1)
         return Refusal(

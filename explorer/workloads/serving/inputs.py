@@ -9,7 +9,7 @@ from explorer.catalog.entries import Catalog, Entry, remembered
 from explorer.cluster.allocation import Allocation
 from explorer.cluster.figures import Figures
 from explorer.cluster.records import shared
-from explorer.model.arrays import Array, Flags, some
+from explorer.model.arrays import Array, Flags, count_up, some
 from explorer.model.precision import FORMAT_BYTES
 from explorer.model.serving.pools import Pools
 from explorer.model.serving.records import Engine, Plan, Port, Settings, Stack, Traffic
@@ -51,6 +51,14 @@ class Deployment(NamedTuple):
         }
 
 
+class Room(NamedTuple):
+    """For separate pools: `copies` of so many domains and GPUs, with both pools in each."""
+
+    domains: Array
+    gpus: Array
+    copies: Array
+
+
 class Problem(NamedTuple):
     """Designs as the solver sees them: a row for each, or a scalar that they share."""
 
@@ -72,6 +80,15 @@ class Problem(NamedTuple):
     @property
     def networked(self) -> Flags:
         return self.allocation.machine.hw.cluster.rails > 0
+
+    def room(self, in_domain: Flags) -> Room:
+        """Pools that share each domain spread evenly over those that the job reaches."""
+        reached = count_up(self.most_gpus / self.stack.domain)
+        domains, copies = (1.0, reached) if in_domain else (reached, 1.0)
+        possible = in_domain | (self.networked & (self.domains > 1))
+        return Room(
+            domains, possible * np.minimum(domains * self.stack.domain, self.most_gpus // copies), copies
+        )
 
 
 def with_profile(catalog: Catalog, designs: ServingDesigns) -> ServingDesigns:

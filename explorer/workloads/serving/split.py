@@ -70,10 +70,7 @@ def _sized(
     own: Problem, pools: Pools, prefill: _Prefill, decode: Service, hopeful: Vector
 ) -> tuple[Pools, Vector]:
     """The best sizes of the pools for each pair of replicas, and a first estimate of their cost."""
-    domain = own.stack.domain
-    reached = np.minimum(own.domains // 1, count_up(own.most_gpus / domain))
-    domains, copies = (1.0, reached) if pools.in_domain else (reached, 1.0)
-    gpus = np.minimum(domains * domain, own.most_gpus // copies)
+    domain, (domains, gpus, copies) = own.stack.domain, own.room(pools.in_domain)
     most = tightest(own.bounds, "dp", "max", copies * replicas_in(pools.decode, domains, domain)) // copies
     counts = np.minimum(_decode_counts(pools, prefill, decode, gpus, domain), most).clip(1)
     beside = replicas_beside(pools.prefill, pools.decode, counts, domains, domain)
@@ -85,9 +82,8 @@ def _sized(
     service = split(own.stack, own.traffic, pools, prefill.replica, decode, most_load).service
     rate = service.requests_per_s * pool_availability(own.allocation.machine, pools)
     ttft_s, sizes = np.where(solved, prefill.ttft_s, service.ttft_s), Deployment(pools, np.nan)
-    cost = np.where(
-        beside >= 1, cost_of(own, rate, lambda: sizes.columns, ttft=ttft_s, tpot=service.tpot_s), np.inf
-    )
+    fits = (beside >= 1) & (pools.gpus <= own.allocation.gpus)
+    cost = np.where(fits, cost_of(own, rate, lambda: sizes.columns, ttft=ttft_s, tpot=service.tpot_s), np.inf)
     return least(cost, (pools, cost))
 
 
@@ -107,7 +103,7 @@ def split_options(
         # The fabric matters to a prefill replica only for fetching prefixes.
         if in_domain or problem.traffic.prefix_tokens:
             chosen, prefilling = _prefillers(problem, prefillers, in_domain)
-        possible = in_domain | (own.networked & (own.domains >= 2))
+        possible = own.room(in_domain).gpus > 0
         decode_at, prefill_at = np.nonzero(possible & (decoders.owner[:, None] == chosen.owner))
         if not len(decode_at):
             continue

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.cluster.records import best_of_each, map_arrays, rows_of
-from explorer.model.arrays import Array, count_up
+from explorer.model.arrays import Array
 from explorer.model.serving.fleet import replicas_beside, replicas_in
 from explorer.model.serving.pools import Pools
 from explorer.model.serving.step import tokens_per_step
@@ -27,14 +27,6 @@ from explorer.workloads.serving.traffic.strain import bounded, cost_of
 SHARES, NEARBY = np.linspace(-3.6, 3.6, 19), np.linspace(-0.3, 0.3, 7)
 KEPT = 8  # of a design's pairs by the estimate, which are then scored in full
 MOST_WEIGHED = 96  # of a design's pairs, by their load and their shortest step
-
-
-class _Room(NamedTuple):
-    """Each design has `copies` of so many domains and GPUs, with both pools in each."""
-
-    domains: Array
-    gpus: Array
-    copies: Array
 
 
 class _Fronts(NamedTuple):
@@ -71,11 +63,7 @@ class _Splitter:
 
     def join_by(self, in_domain: np.bool_) -> None:
         problem, demand, own = self.problem, self.demand, rows_of(self.problem, self.prefillers.owner)
-        reached = np.minimum(problem.domains // 1, count_up(problem.most_gpus / problem.stack.domain))
-        domains, copies = (1.0, reached) if in_domain else (reached, 1.0)
-        possible = in_domain | (problem.networked & (problem.domains >= 2))
-        gpus = possible * np.minimum(domains * problem.stack.domain, problem.most_gpus // copies)
-        self.in_domain, self.room = in_domain, _Room(domains, gpus, copies)
+        self.in_domain, self.room = in_domain, problem.room(in_domain)
         if in_domain or demand.prefix_fraction:  # the fabric matters to a prefill replica only for prefixes
             plans = self.prefillers.plans
             found = split_reuse(own.stack, own.allocation, pace.mean_request(demand), plans, in_domain)
