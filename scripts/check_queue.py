@@ -60,7 +60,7 @@ def main(data: Path) -> None:
     for name in ("trace-stats.csv", "shared-clusters.csv"):
         with (data / name).open(encoding="utf-8") as file:
             for who, what, value, *_ in csv.reader(file):
-                facts[who] |= {what: float(value)} if who.startswith("helios") else {}
+                facts[who] |= {what: float(value)} if who.startswith("helios-") else {}
     print("servers, GPUs a job, load: our mean wait over Erlang C's")
     for servers, size, load in (
         (8, 1, 0.5),
