@@ -23,6 +23,9 @@ def main() -> None:
     parser.add_argument(
         "--by-key", action="store_true", help="leave out single source keys, and write nothing"
     )
+    parser.add_argument(
+        "--by", metavar="LABEL", help="leave out each value of a breakdown, such as model, and write nothing"
+    )
     parser.add_argument("--dry-run", action="store_true", help="write nothing into the catalogue")
     parser.add_argument("--plots", type=Path, metavar="FOLDER", help="draw the left-out predictions there")
     options = parser.parse_args()
@@ -31,10 +34,15 @@ def main() -> None:
     catalog = load_catalog()
     for kind in (kind for kind in TABLES if kind in (options.only or TABLES)):
         data = read_published(options.data, kind, catalog)
-        found = refit(data, options.folds or len(data.cases), data.sources if options.by_key else None)
+        groups = data.sources if options.by_key else None
+        if options.by:
+            if options.by not in (labels := data.cases[0].labels):
+                parser.error(f"--by must be one of {', '.join(labels)} for {kind}")
+            groups = [case.labels[options.by] for case in data.cases]
+        found = refit(data, options.folds or len(data.cases), groups)
         catalog, left_out = found.catalog, found.left_out
         print(f"Cross-validated {validation_text(left_out.summary)}\n", flush=True)
-        if not (options.dry_run or options.by_key):
+        if not (options.dry_run or groups):
             source = f"{len(data.cases)} published {kind} measurements, listed in docs/accuracy.md"
             kept = {at: value for at, value in found.values.items() if at[0] != "error" or not options.folds}
             write_figures(DATA, found._replace(values=kept), source.replace("collectives", "collective"))

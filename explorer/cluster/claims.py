@@ -32,6 +32,8 @@ USES = {
     "moe": Use(PART, "training a mixture of experts"),
     "serving": Use(PART, "serving a dense model"),
     "serving_moe": Use(PART, "serving a mixture of experts"),
+    "rl_dense": Use(PART, "RL of a dense model"),
+    "rl_moe": Use(PART, "RL of a mixture of experts"),
     "16-bit": Use(PART, "16-bit weights", other_job=True),
     "8-bit": Use(PART, "8-bit weights", other_job=True),
     "4-bit": Use(PART, "4-bit weights", other_job=True),
@@ -46,6 +48,10 @@ USES = {
     "pipeline": Use("method", "a pipeline"),
     "held prompts": Use("method", "prompts held back for some steps under live traffic"),
     "prefix": Use("method", "reused prefixes", other_job=True),
+    "off policy": Use("method", "rollouts beside training"),
+    "critic": Use("method", "a critic"),
+    "rollout attention dp": Use("method", "data-parallel attention in rollouts"),
+    "rollout pipeline": Use("method", "a pipeline in rollouts"),
     "few expert ranks": Use("experts", "experts on few ranks"),
     "experts in a rack": Use("experts", "experts across a large scale-up domain"),
     "experts across servers": Use("experts", "experts across the scale-out fabric"),
@@ -95,11 +101,15 @@ class Claim(NamedTuple):
     subject: Subject = Subject()
 
 
+def format_uses(precision: Vector) -> dict[str, Array]:
+    return {name: (precision == np.array(some)).any(1, keepdims=True) for name, some in _BITS.items()}
+
+
 def common_uses(family: Vector, shape: tf.Shape, designs: Designs) -> dict[str, Array]:
     """Those of the part and the model."""
     return {
         **{name: family == name for name in dict.fromkeys(family.ravel().tolist())},
-        **{name: (designs.precision == np.array(some)).any(1, keepdims=True) for name, some in _BITS.items()},
+        **format_uses(designs.precision),
         "new blocks": tf.has_new_blocks(shape),
     }
 

@@ -52,8 +52,8 @@ class Coverage:
             return 0.0 if own >= ENOUGH_SOURCES or backed else ONE_SOURCE
         return OTHER_PARTS if anywhere else NOWHERE
 
-    def _reach(self, serving: bool, accelerator: str) -> Reach:
-        work = [one for one in self.landmarks if is_serving(one.family) == serving]
+    def _reach(self, kind: str, accelerator: str) -> Reach:
+        work = [one for one in self.landmarks if work_of(one.family) == kind]
         own, everywhere = _longest(one for one in work if one.accelerator == accelerator), _longest(work)
         sure = [*own[ENOUGH_SOURCES - 1 :], *everywhere[ENOUGH_SOURCES - 1 :], 1.0][0]
         return Reach(sure, max(everywhere, default=1.0))
@@ -98,13 +98,18 @@ def shipped_coverage() -> Coverage:
     return Coverage(read_landmarks())
 
 
+def work_of(family: str) -> str:
+    """The kind of work, whose runs speak only to each other."""
+    return "training" if family in ("dense", "moe") else family.partition("_")[0]
+
+
 def is_serving(family: str) -> bool:
-    return family.startswith("serving")
+    return work_of(family) == "serving"
 
 
 def _scope(family: str, use: str) -> object:
     """The runs that speak to a use. Experts have kernels of their own in each format."""
-    return family if USES[use].mechanism == PART else is_serving(family)
+    return family if USES[use].mechanism == PART else work_of(family)
 
 
 def _longest(landmarks: Iterable[Landmark]) -> list[float]:
@@ -119,11 +124,11 @@ def _within(first: Array, second: Array, factor: float) -> bool:
 
 def distances(coverage: Coverage, accelerators: Vector, claim: Claim, timing: Timing) -> dict[str, Array]:
     """For each use that some design has, and for CONTEXT; less where it carries little of the time."""
-    serving, found = is_serving(claim.family.flat[0]), dict[str, Array]()
+    kind, found = work_of(claim.family.flat[0]), dict[str, Array]()
     for use in (use for use, flags in claim.uses.items() if np.any(flags)):
         far = each(coverage.distance, claim.family, np.full(len(accelerators), use), accelerators)
         found[use] = claim.uses[use] * far * (timing.fabric_share if USES[use].mechanism == "routing" else 1)
-    reach = each(partial(coverage.reach, serving), accelerators).T.reshape(2, -1, 1)
+    reach = each(partial(coverage.reach, kind), accelerators).T.reshape(2, -1, 1)
     subject = claim.subject
     past_sure, past_all = np.log2(np.maximum((subject.input_tokens + subject.output_tokens) / reach, 1))
     return found | {CONTEXT: subject.attention_share * (ONE_SOURCE * past_sure + NOWHERE * past_all)}

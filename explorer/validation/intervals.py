@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from explorer.catalog.entries import Catalog
 from explorer.catalog.landmarks import Landmark
-from explorer.cluster.coverage import Coverage, is_serving
+from explorer.cluster.coverage import Coverage, work_of
 from explorer.cluster.model_error import P90, Spread, gap_of, variance_shares
 from explorer.cluster.records import per_design
 from explorer.schema.batch import Vector
@@ -35,22 +35,23 @@ class Sized(NamedTuple):
     left_out: list[dict[str, Any]]  # with intervals that were sized without its fold too
 
 
-def with_evidence(catalog: Catalog, runs: Sequence[Landmark], serving: bool) -> Catalog:
+def with_evidence(catalog: Catalog, runs: Sequence[Landmark], work: str) -> Catalog:
     """As if these were all the runs of their kind of work."""
     known = catalog.entries("evidence")
     for name in dict.fromkeys([*known, *(one.accelerator for one in runs)]):
-        blank = {} if name in known else dict.fromkeys(catalog.fields("evidence"), 0)
-        catalog = catalog.with_entry("evidence", name, blank | evidence_traits(runs, name, serving))
+        needed = (key for key, spec in catalog.fields("evidence").items() if not spec.optional)
+        blank = {} if name in known else dict.fromkeys(needed, 0)
+        catalog = catalog.with_entry("evidence", name, blank | evidence_traits(runs, name, work))
     return catalog
 
 
 def _shares(data: Measurements, folds: Sequence[Sequence[int]]) -> Vector:
     """By case and width, how many times its variance applies, given only the other folds' runs."""
     assert data.kind.claim
-    found, serving = np.zeros((len(data.cases), len(_WIDTHS))), is_serving(data.cases[0].error)
+    found, work = np.zeros((len(data.cases), len(_WIDTHS))), work_of(max(case.error for case in data.cases))
     for fold in folds:
         runs = runs_of(data.only(sorted(set(range(len(data.cases))) - set(fold))))
-        catalog = with_evidence(data.catalog, runs, serving)
+        catalog = with_evidence(data.catalog, runs, work)
         designs, claim = data.kind.claim(catalog, [case.inputs for case in data.only(fold).cases])
         shares = variance_shares(gap_of(catalog, designs, claim, coverage=Coverage(runs)))
         found[list(fold)] = np.column_stack([per_design(shares[name], len(fold)) for name in _WIDTHS])
@@ -139,7 +140,8 @@ def _widths(data: Measurements, left_out: Predicted, known: Vector, shares: Vect
 def sized(data: Measurements, catalog: Catalog, left_out: Predicted, folds: Sequence[Sequence[int]]) -> Sized:
     """`catalog` has the fitted constants, and `left_out` the predictions without each case's fold."""
     shares, known = _shares(data, folds), _figures_variance(data, catalog, data.kind.measures[0])
-    families, timed = np.array([case.error for case in data.cases]), np.isfinite(misses_of(data, left_out))
+    families = np.array([case.error for case in data.cases])
+    timed = np.isfinite(misses_of(data, left_out)) & (families != "")
     values, guessed, variance = dict[Place, float](), set[Place](), known.copy()
 
     def widths_of(family: str, rows: Vector) -> tuple[Vector, Vector]:

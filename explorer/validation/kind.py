@@ -21,9 +21,12 @@ class Case(NamedTuple):
     group: str  # cross-validation leaves out all the cases of a group together
     labels: Mapping[str, str]  # the report's breakdowns, such as {"accelerator": "b200"}
     noise: float = 0.05  # the usual error of such a row, in log units; a fit trusts it accordingly
-    error: str = ""  # the entry of the catalogue's kind `error` that such rows size
+    error: str = (
+        ""  # the entry of the catalogue's kind `error` that such rows size; with none, they are no evidence
+    )
     fitted: bool = True  # if not, it is only ever a check
     given: tuple[str, ...] = ()  # measures that its inputs settle, so that meeting them proves nothing
+    assumptions: tuple[str, ...] = ()  # what stands in for cells that the row leaves blank
 
 
 class Measure(NamedTuple):
@@ -89,6 +92,12 @@ class Kind(NamedTuple):
 
     # Figures beyond the errors of the measures: a title, and then names and values.
     checks: Callable[[Sequence[Outcome]], dict[str, dict[str, float]]] = lambda outcomes: {}
+
+    # For a kind that is made of others, and so may have their marks too.
+    one_mark_tells: bool = False
+
+    # Whether `--out` has the column `assumptions`.
+    assumes: bool = False
 
     # The columns in which runs on two accelerators agree, if they are of one job.
     job: tuple[str, ...] = ()

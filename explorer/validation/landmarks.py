@@ -31,6 +31,8 @@ def _cite(source: str) -> str:
 
 def _speed(measured: Mapping[str, float], cells: Row, gpus: float) -> tuple[float, float] | None:
     """A run's point of a front."""
+    if "tokens_s_gpu" in measured:
+        return (0.0, _rounded(rate)) if np.isfinite(rate := measured["tokens_s_gpu"]) else None
     if np.isfinite(step_s := measured.get("step_time_s", np.nan)):
         return 0.0, _rounded(
             (amount(cells, "global_batch") or 0) * (amount(cells, "seq_len") or 0) / step_s / gpus
@@ -73,7 +75,8 @@ def runs_of(
     found = []
     for at, (row, case, source) in enumerate(zip(data.rows, data.cases, data.publishers, strict=True)):
         measured = {name: values[at] for name, values in data.measured.items()}
-        if not any(np.isfinite(measured[one.column]) for one in data.kind.measures if one.fitted):
+        timed = any(np.isfinite(measured[one.column]) for one in data.kind.measures if one.fitted)
+        if not (timed and case.error):
             continue
         point = _speed(measured, row, designs.gpus[at, 0] if is_serving(case.error) else gpus[at])
         parameters, active, input_tokens, output_tokens, _ = (np.asarray(one)[at] for one in subject)
@@ -128,14 +131,16 @@ def merged(runs: Sequence[Landmark]) -> tuple[Landmark, ...]:
     return tuple(joined(groups[key]) for key in sorted(groups))
 
 
-def evidence_traits(runs: Sequence[Landmark], accelerator: str, serving: bool) -> dict[str, int]:
+def evidence_traits(runs: Sequence[Landmark], accelerator: str, work: str) -> dict[str, int]:
     """The part of an accelerator's entry that one kind of work gives, from single runs."""
 
     def sizes(family: str) -> list[int]:
         own = [one.gpus[0] for one in runs if (one.accelerator, one.family) == (accelerator, family)]
         return sorted(own, reverse=True)
 
-    if serving:
+    if work == "rl":
+        return {"rl_gpus": max(sizes(work), default=0)}
+    if work == "serving":
         return {f"{family}_gpus": max(sizes(family), default=0) for family in ("serving", "serving_moe")}
     reached = {f"{family}_gpus": [*sizes(family)[ENOUGH_RUNS - 1 :], 0][0] for family in ("dense", "moe")}
     return {"training_runs": len(sizes("dense")) + len(sizes("moe")), **reached}

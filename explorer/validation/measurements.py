@@ -22,16 +22,17 @@ from explorer.space.overrides import apply_overrides
 from explorer.validation.collectives import COLLECTIVES
 from explorer.validation.headings import ALIASES, check_headings, usable_aliases
 from explorer.validation.kind import Case, Kind
+from explorer.validation.rl import RL
 from explorer.validation.rows import Reader, amount
 from explorer.validation.serving import SERVING
 from explorer.validation.training import TRAINING
 
-KINDS = (TRAINING, COLLECTIVES, SERVING)
+KINDS = (TRAINING, COLLECTIVES, SERVING, RL)
 
 
 DRAWS = 256
 CHUNK_CELLS = 131_072
-_NOTES = ("id", "source", "source_key", "note", "assumed", "year", "problem")
+_NOTES = ("id", "source", "source_key", "note", "assumed", "year", "assumptions", "problem")
 _MOST_WARNINGS = 5
 
 
@@ -71,7 +72,7 @@ class Measurements:
     @property
     def publishers(self) -> list[str]:
         """Sources whose keys begin with one word, or that cite one repository, are not independent."""
-        words = [re.split(r"[-_ ]", source)[0] for source in self.sources]
+        words = [re.split(r"[-_ /]", source)[0] for source in self.sources]
         names, owners = {word: word for word in words}, dict[str, str]()
         for word, row in zip(words, self.rows, strict=True):
             for repository in re.findall(r"([\w.-]+/[\w.-]+)@", row.text("source") or "")[:1]:
@@ -98,6 +99,9 @@ def _columns(kind: Kind) -> list[str]:
 
 def _kind_of(table: Table) -> Kind:
     marks = [len(set(kind.marks) & set(table.columns)) for kind in KINDS]
+    for kind, count in zip(KINDS, marks, strict=True):
+        if count and kind.one_mark_tells:
+            return kind
     if marks.count(max(marks)) > 1:
         needs = "; ".join(f"{kind.name}: {', '.join(kind.required)}" for kind in KINDS)
         raise InputError(f"{table.path}: the columns do not tell what was measured. Each kind needs: {needs}")

@@ -8,8 +8,13 @@ from explorer.readers.tables import Table, read_models
 from explorer.validation.measurements import Measurements, measurements_of, read_known_table
 from explorer.validation.rows import Reader
 
-# Collectives come first, since steps are made of them.
-TABLES = {"collectives": "collectives.csv", "training": "training-runs.csv", "serving": "serving-runs.csv"}
+# Collectives come first, since steps are made of them; and RL last, since it is made of the others.
+TABLES = {
+    "collectives": "collectives.csv",
+    "training": "training-runs.csv",
+    "serving": "serving-runs.csv",
+    "rl": "rl-runs.csv",
+}
 
 
 def read_published(folder: Path, kind: str, catalog: Catalog) -> Measurements:

@@ -73,16 +73,19 @@ def _natural(label: str) -> tuple[float, str]:
 
 def _rows(data: Measurements, predicted: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     table, added, answers = data.table, data.kind.added, iter(predicted)
-    names: dict[str, str] = {}
+    stated = (*["assumptions"] * data.kind.assumes, "problem")
+    cases, names = iter(data.cases), dict[str, str]()
     for name, written in zip(table.columns, table.header, strict=True):
-        if name not in (*added, "problem"):  # of an earlier output, which these replace
+        if name not in (*added, *stated):  # of an earlier output, which these replace
             names[name] = name if written in names.values() else written
     rows = []
     for place, row in enumerate(table.rows):
         problem = data.problems.get(place)
+        assumed = None if problem else "; ".join(next(cases).assumptions) or None
         rows.append(
             {written: row.cells.get(name, "") for name, written in names.items()}
             | dict(dict.fromkeys(added) if problem else next(answers))
+            | ({"assumptions": assumed} if data.kind.assumes else {})
             | {"problem": problem and problem.removeprefix(f"{row.where}: ")}
         )
     return rows
@@ -107,6 +110,8 @@ def validation_of(data: Measurements, predicted: Sequence[Mapping[str, Any]] | N
         "checks": data.kind.checks(outcomes),
         "problems": list(data.problems.values()),
     }
+    if assuming := sum(bool(case.assumptions) for case in data.cases):
+        summary["note"] = f"Blank cells were assumed in {assuming:,} of the rows; --out says which, and how."
     points = [
         {
             "quantity": measure.column,

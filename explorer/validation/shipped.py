@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from explorer.catalog.entries import Catalog
 from explorer.catalog.landmarks import LANDMARKS, Landmark, landmarks_text, read_landmarks
-from explorer.cluster.coverage import is_serving
+from explorer.cluster.coverage import work_of
 from explorer.errors import ExplorerError
 from explorer.space.write import toml_key, toml_text, toml_value
 from explorer.validation.fit import cross_validate, fit, folds_of, responsive, with_values
@@ -17,6 +17,7 @@ from explorer.validation.intervals import misses_of, sized, with_evidence
 from explorer.validation.kind import Place
 from explorer.validation.landmarks import has_current_software, merged, runs_of
 from explorer.validation.measurements import Measurements
+from explorer.validation.published import TABLES
 from explorer.validation.report import Validation, validation_of
 
 
@@ -45,16 +46,16 @@ def refit(data: Measurements, folds: int, groups: Sequence[str] | None = None) -
         has_current_software(replace(data, catalog=catalog)),
     )
     runs = runs_of(data, misses_of(data, left_out).tolist(), current)
-    catalog = with_evidence(with_values(catalog, errors.values), runs, is_serving(runs[0].family))
+    catalog = with_evidence(with_values(catalog, errors.values), runs, work_of(runs[0].family))
     checked = validation_of(data, errors.left_out)
     return Refit(catalog, values | errors.values, guessed | errors.guessed, checked, runs)
 
 
 def write_evidence(folder: Path, found: Refit) -> None:
     """Replaces the landmarks of its kind of work, and the entries of kind `evidence`."""
-    path, serving = folder / LANDMARKS.name, is_serving(found.runs[0].family)
-    others = [one for one in read_landmarks(path) if is_serving(one.family) != serving]
-    both = sorted([*others, *merged(found.runs)], key=lambda one: is_serving(one.family))
+    path, work = folder / LANDMARKS.name, work_of(found.runs[0].family)
+    others = [one for one in read_landmarks(path) if work_of(one.family) != work]
+    both = sorted([*others, *merged(found.runs)], key=lambda one: list(TABLES).index(work_of(one.family)))
     path.write_text(landmarks_text(both), encoding="utf-8")
     path = folder / "evidence.toml"
     opening = re.split(r"\n\[(?!fields)", path.read_text(encoding="utf-8"))[0].rstrip()

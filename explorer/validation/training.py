@@ -159,7 +159,7 @@ def _as_in_recipe(catalog: Catalog, method: dict[str, Any], design: Design) -> t
     return {"lora_targets": profile.get("recipe_lora_targets", "all")} | method, design
 
 
-def _release(row: Row, reader: Reader) -> str | None:
+def release_of(row: Row, reader: Reader) -> str | None:
     """People also note versions in such a column, and those do not spoil a row."""
     try:
         month: str | None = reader.knob(row, "release")
@@ -178,7 +178,7 @@ def _case(row: Row, reader: Reader) -> Case:
         {} if "offload" in row.cells or row.text("offload_layers") else {"offload": "none"}
     )
     columns = (name for name in (*CLUSTER_COLUMNS, *_PLAN_COLUMNS) if name != "release")
-    design = joined(row, reader.design(row, columns, release=_release(row, reader), **fixed))
+    design = joined(row, reader.design(row, columns, release=release_of(row, reader), **fixed))
     method = _method(row)
     if method.get("method", "full") != "full" and row.text("software"):
         method, design = _as_in_recipe(reader.catalog, method, design)

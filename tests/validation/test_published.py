@@ -4,7 +4,7 @@ import pytest
 
 from explorer.catalog.landmarks import read_landmarks
 from explorer.catalog.load import load_catalog
-from explorer.cluster.coverage import is_serving
+from explorer.cluster.coverage import work_of
 from explorer.validation.landmarks import merged, runs_of
 from explorer.validation.published import TABLES, read_published
 from explorer.validation.report import validation_of
@@ -87,14 +87,14 @@ def test_memory_and_fit(runs):
     assert {name for name in refused if not name.startswith("bridge")} == SAID_NOT_TO_FIT
 
 
-@pytest.mark.parametrize("kind", ["training", "serving"])
+@pytest.mark.parametrize("kind", ["training", "serving", "rl"])
 def test_the_shipped_landmarks_are_the_published_runs(kind):
     def described(landmarks):
         return sorted(
             (one.source, one.accelerator, one.model, one.uses, one.runs, one.gpus) for one in landmarks
         )
 
-    shipped = [one for one in read_landmarks() if is_serving(one.family) == (kind == "serving")]
+    shipped = [one for one in read_landmarks() if work_of(one.family) == kind]
     assert described(shipped) == described(merged(runs_of(measurements(kind))))
 
 

@@ -76,7 +76,7 @@ def with_profile(catalog: Catalog, designs: TrainingDesigns) -> TrainingDesigns:
     return with_traits(catalog, "software", designs.filled_where_open(optimizer_precision=state))
 
 
-def _codes(designs: TrainingDesigns, knob: str) -> Vector:
+def codes_of(designs: TrainingDesigns, knob: str) -> Vector:
     values: Vector = getattr(designs, knob)
     return each(lambda name: name and _NAMED[knob].index(name), values) if knob in _NAMED else values
 
@@ -117,7 +117,7 @@ def problem_of(figures: Figures, designs: TrainingDesigns, allocation: Allocatio
         release_years=each(partial(_release_years, figures.catalog), designs.software, designs.release),
     )
     software = figures.bind(Software, "software", designs.software)
-    others = shared((_codes(designs, "checkpoint"), designs.async_checkpoint, designs.batch_cap))
+    others = shared((codes_of(designs, "checkpoint"), designs.async_checkpoint, designs.batch_cap))
     runner = runner_of(figures.catalog, designs)
     return Problem(allocation, shared(settings), software, *others, runner)
 
@@ -139,7 +139,7 @@ def runner_of(catalog: Catalog, designs: TrainingDesigns) -> Runner:
 
 def plan_of(designs: TrainingDesigns) -> Plan:
     """NaN where a knob is open."""
-    return Plan(*(_codes(designs, knob) for knob in Plan._fields))
+    return Plan(*(codes_of(designs, knob) for knob in Plan._fields))
 
 
 def with_plan(designs: TrainingDesigns, plan: Plan, **others: Array) -> TrainingDesigns:

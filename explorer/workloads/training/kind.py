@@ -231,15 +231,22 @@ class Training(Workload[TrainingDesigns]):
         self, figures: Figures, solved: TrainingDesigns, allocation: Allocation, row: Row
     ) -> Iterator[Parts]:
         yield "time", "One step", "s", self.parts("Step parts", row)
+        yield self.calendar(allocation, row)
+        yield self.memory_parts(figures, solved, allocation)
+
+    @staticmethod
+    def calendar(allocation: Allocation, row: Row) -> Parts:
         days = {
             "Waiting for delivery": np.asarray(allocation.lead_s).item() / DAY_S,
             "Training steps": row["days_to_train"] * row["goodput"],
             "Checkpoints, failures and restarts": row["days_to_train"] * (1 - row["goodput"]),
         }
-        yield "calendar", "From order to result", "days", days
+        return "calendar", "From order to result", "days", days
+
+    def memory_parts(self, figures: Figures, solved: TrainingDesigns, allocation: Allocation) -> Parts:
         held = memory(
             self.task.job, plan_of(solved), problem_of(figures, solved, allocation).settings
         )._asdict()
         del held["offloaded"]
         held_gb = {_MEMORY.get(name, name.capitalize()): size.item() / 1e9 for name, size in held.items()}
-        yield "memory", "Memory of the fullest GPU", "GB", held_gb
+        return "memory", "Memory of the fullest GPU", "GB", held_gb

@@ -33,6 +33,7 @@ class Stepped(NamedTuple):
     memory: Memory
     work: Work
     spill: Spill
+    parts: Step
     step_s: Array
     flap_share: Array
 
@@ -59,8 +60,8 @@ def stepped(job: Job, problem: Problem, plan: Plan) -> Stepped:
     allocation, held = problem.allocation, memory(job, plan, problem.settings)
     hw, spill = allocation.machine.hw, spill_of(allocation, plan.gpus)
     load = work(job, plan, problem.settings, hw.gpu, problem.software, hw.cluster.domain, held)
-    step_s = step(allocation.net, plan, load, spill).total
-    return Stepped(held, load, spill, step_s, flap_stall_share(*allocation.machine, plan.gpus))
+    parts = step(allocation.net, plan, load, spill)
+    return Stepped(held, load, spill, parts, parts.total, flap_stall_share(*allocation.machine, plan.gpus))
 
 
 def memory_columns(problem: Problem, held: Memory) -> dict[str, Array]:
@@ -73,7 +74,7 @@ def memory_columns(problem: Problem, held: Memory) -> dict[str, Array]:
     }
 
 
-def _model_flops_per_token(job: Job) -> Array:
+def model_flops_per_token(job: Job) -> Array:
     """Forward and backward, with causal attention and no recompute. Frozen weights get no gradient."""
     shape, passes = job.shape, np.where(job.lora_rank > 0, 2, 3)
     flops: Array = passes * tf.matmul_flops_per_token(shape) + 3 * tf.attention_flops_per_token(
@@ -107,14 +108,27 @@ def progress(task: Task, problem: Problem, gpus_used: Array) -> tuple[Array, Arr
     return *best, tier, rates.total
 
 
+def run_columns(allocation: Allocation, run_s: Array) -> dict[str, Array]:
+    """Those that follow from the calendar time of a run."""
+    rates = allocation.rates
+    return {
+        "days_to_train": run_s / DAY_S,
+        "days_to_result": (allocation.lead_s + run_s) / DAY_S,
+        "run_cost_usd": run_s * rates.usd_per_busy_s,
+        "rent_cost_usd": run_s * rates.rental_usd_per_s,
+        "energy_mwh": run_s * rates.busy_w / (1e6 * HOUR_S),
+        "carbon_tonnes": run_s * rates.busy_w * allocation.machine.hw.site.carbon_g_per_j / 1e6,
+    }
+
+
 def outcome(task: Task, problem: Problem, plan: Plan, error: Array, wanted: Collection[str]) -> Outcome:
     """The step's parts cost a second pass, on a network that loses nothing, so they must be `wanted`."""
     allocation, one = problem.allocation, stepped(task.job, problem, plan)
-    hw, rates = allocation.machine.hw, allocation.rates
+    hw = allocation.machine.hw
     goodput, interval_s, tier, failures_per_s = progress(task, problem, plan.gpus)
     step_tokens = plan.global_batch * task.job.seq_len
     peak = plan.gpus * peak_flop_per_s(hw.gpu, problem.settings.element_bytes)
-    ideal_s = step_tokens * _model_flops_per_token(task.job) / peak
+    ideal_s = step_tokens * model_flops_per_token(task.job) / peak
     error = np.maximum(error, ideal_s / one.step_s)  # however far the model errs, no GPU beats its peak
     busy_s = error * one.step_s * (1 + one.flap_share)
     feed = loader.feed(hw, task.dataset, **_loader_arguments(task, allocation, plan.gpus))
@@ -130,12 +144,7 @@ def outcome(task: Task, problem: Problem, plan: Plan, error: Array, wanted: Coll
         "mtbf_hours": 1 / failures_per_s / HOUR_S,
         "checkpoint_interval_s": interval_s,
         "goodput": goodput,
-        "days_to_train": run_s / DAY_S,
-        "days_to_result": (allocation.lead_s + run_s) / DAY_S,
-        "run_cost_usd": run_s * rates.usd_per_busy_s,
-        "rent_cost_usd": run_s * rates.rental_usd_per_s,
-        "energy_mwh": run_s * rates.busy_w / (1e6 * HOUR_S),
-        "carbon_tonnes": run_s * rates.busy_w * hw.site.carbon_g_per_j / 1e6,
+        **run_columns(allocation, run_s),
     }
     if any(name in wanted for name in PARTS):
         lossless = step(network(*allocation.machine, lossless=True), plan, one.work, one.spill)

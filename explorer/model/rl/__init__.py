@@ -1,0 +1,1 @@
+"""RL post-training: the serving and training models, joined in a loop."""

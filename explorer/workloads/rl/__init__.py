@@ -1,0 +1,1 @@
+"""RL post-training as a kind of workload."""
