@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from explorer.catalog.entries import Catalog
 from explorer.catalog.landmarks import Landmark
-from explorer.cluster.coverage import Coverage, work_of
+from explorer.cluster.coverage import ENOUGH_SOURCES, Coverage, work_of
 from explorer.cluster.model_error import P90, Spread, gap_of, variance_shares
 from explorer.cluster.records import per_design
 from explorer.schema.batch import Vector
@@ -46,11 +46,17 @@ def with_evidence(catalog: Catalog, runs: Sequence[Landmark], work: str) -> Cata
 
 
 def _shares(data: Measurements, folds: Sequence[Sequence[int]]) -> Vector:
-    """By case and width, how many times its variance applies, given only the other folds' runs."""
+    """By case and width, how many times its variance applies, given only the other folds' runs.
+
+    With very few sources, every run would be far from the others, and the widths would come out too small
+    for designs near the runs. So then the distances are those from all of them.
+    """
     assert data.kind.claim
     found, work = np.zeros((len(data.cases), len(_WIDTHS))), work_of(max(case.error for case in data.cases))
+    few = len({one.source for one in runs_of(data)}) <= ENOUGH_SOURCES
     for fold in folds:
-        runs = runs_of(data.only(sorted(set(range(len(data.cases))) - set(fold))))
+        others = sorted(set(range(len(data.cases))) - set(fold))
+        runs = runs_of(data if few else data.only(others))
         catalog = with_evidence(data.catalog, runs, work)
         designs, claim = data.kind.claim(catalog, [case.inputs for case in data.only(fold).cases])
         shares = variance_shares(gap_of(catalog, designs, claim, coverage=Coverage(runs)))
@@ -130,6 +136,8 @@ def _widths(data: Measurements, left_out: Predicted, known: Vector, shares: Vect
     informed = (shares > 0).sum(axis=0) >= LEAST_ROWS
     # A width that no run tests grows with the others, but never shrinks below its prior.
     factor = _covering(misses, known, shares @ widths**2, weights)
+    if len(set(data.publishers)) < ENOUGH_SOURCES:  # one source cannot show that we are surer on another
+        factor = max(factor, 1)
     widths = np.where(informed, widths * factor, beliefs[0] * max(factor, 1))
     kept = _uncancelled(data, left_out, known + shares @ widths**2)
     base = [_WIDTHS.index(name) for name in _BASE]

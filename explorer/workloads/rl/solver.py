@@ -32,6 +32,7 @@ from explorer.workloads.serving import inputs as serving
 from explorer.workloads.serving.candidates import candidates, plans_of
 from explorer.workloads.training.designs import TrainingDesigns
 from explorer.workloads.training.inputs import codes_of, plan_of
+from explorer.workloads.training.refusals import rules as training_rules
 from explorer.workloads.training.solver import TrainingSolver
 
 MOST_DESIGNS = 64  # that are solved at once
@@ -94,6 +95,7 @@ class _Search:
         self._designs = designs = with_profile(figures.catalog, designs)
         self._allocation, count = allocation, len(designs)
         self._problem: Problem = problem_of(figures, task.update.job.shape, designs, allocation)
+        self.refused |= first_broken(designs, training_rules(task.update, designs, self._problem.trainer))
         self._gpus = per_design(allocation.gpus, count)
         self._in_turns = per_design(np.asarray(self._problem.in_turns), count)
         limited = per_design(np.floor(tightest(bounds, "gpus_used", "max", allocation.gpus)), count).clip(1)
@@ -171,7 +173,7 @@ class _Search:
 
     def _fastest(self, found: Generators, size: Vector) -> Generators:
         """At each size, the few that are within the bounds and generate soonest."""
-        own = found.columns | {"rollout_kv_samples": found.result.kv_samples}
+        own = found.columns | {"rollout_kv_samples": found.result.kv_samples, "p_fits": found.result.p_fits}
         missed = per_design(miss(rows_of(self._bounds, found.owner), own), len(size))
         order = np.lexsort([np.ravel(found.result.rollout.total), missed, size])
         rank = np.arange(len(size)) - size[order].searchsorted(size[order])

@@ -20,7 +20,7 @@ CAUSES = {
     "weight sync": Cause("time_sync_s", "GPUs wait while weights go back to the engines, and state is "
                          "swapped", "More samples in a step would help"),
     "driver": Cause("time_driver_s", "GPUs wait while the CPU moves and scores samples",
-                    "More GPUs would not help"),
+                    "More GPUs would not help; for a faster driver, lower rl.default.driver_us"),
 }
 # fmt: on
 
