@@ -8,8 +8,11 @@ from explorer.catalog.load import load_catalog
 from explorer.schema.bounds import BOUNDS
 from explorer.schema.keys import Key
 from explorer.space.goals import ADVICE_KEYS
-from explorer.space.workload import WORKLOAD_KEYS
-from explorer.workloads.kinds import COLUMNS, KINDS, KNOBS, kinds_with
+from explorer.space.workload import SHARED_KEYS, WORKLOAD_KEYS
+from explorer.workloads.jobs.columns import COLUMNS as JOB_COLUMNS
+from explorer.workloads.kinds import COLUMNS, KINDS, KNOBS, PLAN_KNOBS, kinds_with
+from explorer.workloads.mix.columns import FOLLOWING_COLUMNS, SHARE_COLUMNS
+from explorer.workloads.mix.member import MEMBER_KEYS, RUN_KEYS, WORKS
 
 SCRIPTS = Path(__file__).parent
 DOCS = SCRIPTS.parent / "docs"
@@ -26,7 +29,7 @@ def code(names: Iterable[str]) -> str:
 
 def whose(name: str) -> str:
     kinds = kinds_with(name)
-    return ", ".join(kinds) if 0 < len(kinds) < len(KINDS) else "both"
+    return ", ".join(kinds) if kinds and kinds != list(KINDS) else "all"
 
 
 def values(key: Key) -> str:
@@ -52,10 +55,11 @@ def key_table(keys: Iterable[Key]) -> str:
 
 def assumptions_table() -> str:
     catalog = load_catalog()
+    traits = catalog.entry("assumptions", "default").traits
     figures, rows = catalog.entry("assumptions", "default").figures, []
     for name, field in catalog.fields("assumptions").items():
         figure = figures.get(name)
-        default = f"{figure.value:g}" if figure else "none"
+        default = f"{figure.value:g}" if figure else code([traits[name]]) if name in traits else "none"
         spread = f" ({figure.low:g} to {figure.high:g})" if figure and figure.low < figure.high else ""
         rows.append((f"`{name}`", field.unit or "", default + spread, field.meaning))
     return table(("Key", "Unit", "Default (range)", "Meaning"), rows)
@@ -71,10 +75,13 @@ def space_file_parts() -> dict[str, str]:
         "kinds": code(kind for kind in load_catalog().kinds if kind != "assumptions"),
         "bounds": table(("At most", "Of"), [(f"{bound.most:,}", bound.what) for bound in BOUNDS.values()]),
     }
-    for kind in ("both", *KINDS):
-        for section, declared in (("workload", WORKLOAD_KEYS), ("plan", KNOBS)):
-            own = [key for key in declared.values() if (key.section, whose(key.name)) == (section, kind)]
-            parts[f"{section}_{kind}"] = key_table(own)
+    parts |= {"workload_all": key_table([*SHARED_KEYS.values(), WORKLOAD_KEYS["gpus"]])}
+    parts |= {"member": key_table(MEMBER_KEYS.values()), "run": key_table(RUN_KEYS.values())}
+    for kind, one in WORKS.items():
+        own = [key for key in one.keys.values() if key.section == "workload" and key.name != "gpus"]
+        parts[f"workload_{kind}"] = key_table(own)
+    for name, kinds in {"all": "all", "training": "training, rl", "serving": "serving", "rl": "rl"}.items():
+        parts[f"plan_{name}"] = key_table(KNOBS[knob] for knob in PLAN_KNOBS if whose(knob) == kinds)
     return parts | {f"objectives_{kind}": code(one.objectives) for kind, one in KINDS.items()}
 
 
@@ -87,7 +94,16 @@ def columns_parts() -> dict[str, str]:
             if one.group == group
         ]
         groups.append(f"## {group}\n\n" + table(("Column", "Type", "Unit", "Workloads", "Meaning"), rows))
-    return {"groups": "\n\n".join(groups)}
+    own = {"all": SHARE_COLUMNS | FOLLOWING_COLUMNS, "queues": JOB_COLUMNS}
+    rows = [
+        (f"`NAME_{one.name}`", one.type, one.unit, whom, one.meaning)
+        for whom, some in own.items()
+        for one in some.values()
+    ]
+    return {
+        "groups": "\n\n".join(groups),
+        "members": table(("Column", "Type", "Unit", "Workloads", "Meaning"), rows),
+    }
 
 
 def pages() -> dict[str, str]:

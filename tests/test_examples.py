@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import explorer
+from explorer.analysis.members import jobs_of
 from explorer.space.examples import examples, question_of
 from tests.support import SPACES
 
@@ -184,11 +185,12 @@ def test_every_example_recommends_what_can_be_signed_and_launched(sweep, name):
     rows = explorer.short_list(run)
     assert rows
     for row in rows:
-        to, command = "vllm", "vllm serve"
-        if run.space.workload.kind == "training":
-            to, command = run.space.catalog.entry("software", row["software"])["framework"], "torchrun"
-            to = "megatron-bridge" if (run.space.workload.method, to) == ("lora", "megatron") else to
-        assert command in explorer.export(run, row["design_id"], to)["text"]
+        for name, scorer, own in (job for job in jobs_of(run.scorer, row) if job.scorer.job.kind != "rl"):
+            to, command = "vllm", "vllm serve"
+            if scorer.job.kind == "training":
+                to, command = run.space.catalog.entry("software", own["software"])["framework"], "torchrun"
+                to = "megatron-bridge" if (scorer.job.method, to) == ("lora", "megatron") else to
+            assert command in explorer.export(run, row["design_id"], to, workload=name or None)["text"]
 
 
 def test_agentic_traffic(sweep):

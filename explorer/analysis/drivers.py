@@ -65,8 +65,8 @@ def _set_by(mix: Mix, member: Member) -> str:
 def _waits(member: Member, row: Row) -> Iterator[SizeWaits]:
     own = member.own(row)
     for size, words in SIZE_WORDS.items():
-        if (mean_hours := own.get(f"{size}_wait_mean_hours")) is not None:
-            yield SizeWaits(size=words, mean_hours=mean_hours, p95_hours=own[f"{size}_wait_p95_hours"])
+        if (mean_hours := own.get(f"wait_{size}_mean_hours")) is not None:
+            yield SizeWaits(size=words, mean_hours=mean_hours, p95_hours=own[f"wait_{size}_p95_hours"])
 
 
 def shares_of(mix: Work, row: Row) -> list[Share]:

@@ -8,7 +8,7 @@ import numpy as np
 from explorer.analysis.subject import Row
 from explorer.catalog.landmarks import Landmark
 from explorer.cluster.claims import PART, USES, Claim
-from explorer.cluster.coverage import CONTEXT, NOWHERE, ONE_SOURCE, OTHER_PARTS, is_serving, shipped_coverage
+from explorer.cluster.coverage import CONTEXT, NOWHERE, ONE_SOURCE, OTHER_PARTS, shipped_coverage, work_of
 from explorer.cluster.model_error import ALTERED, NEAR, NOVEL, SIZE, distances_of
 from explorer.model.arrays import Array
 from explorer.scoring.score import Scorer, Solved
@@ -93,11 +93,11 @@ def _scalar(value: Array) -> float:
 
 def _nearest(row: Row, claim: Claim) -> list[Nearest]:
     """One for each source, since a source's runs are much alike."""
-    uses, serving = (
+    uses, work = (
         {name for name, flag in claim.uses.items() if np.any(flag)},
-        is_serving(claim.family.item()),
+        work_of(claim.family.item()),
     )
-    alike = (one for one in shipped_coverage().landmarks if is_serving(one.family) == serving)
+    alike = (one for one in shipped_coverage().landmarks if work_of(one.family) == work)
     by_source: dict[str, Landmark] = {}
     for one in sorted(alike, key=lambda one: _distance(one, row, claim, uses)):
         by_source.setdefault(one.source, one)

@@ -105,6 +105,8 @@ def _never_ran(frame: pl.DataFrame, run_s: Vector) -> Vector:
 
 def read_jobs(path: Path) -> Trace:
     frame = read_frame(path, _KNOWN, "job")
+    if frame.is_empty():
+        raise InputError(f"{path}: has no rows under its headings; for Slurm, save the output of `{SACCT}`")
     columns = _columns(path, frame)
     submit_s, run_s, gpus = (values for _, values in columns.values())
     sound = [np.isfinite(submit_s), (run_s >= 0) & (run_s < LONGEST_S), (gpus >= 0) & (gpus <= MOST_GPUS)]

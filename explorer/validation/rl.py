@@ -35,7 +35,7 @@ NOISE, NOISE_WITHOUT_LENGTHS = 0.12, 0.25
 STREAMING_MODE = "async-4"  # stands for a stream of samples whose answers outlive a change of weights
 
 _PLAN_COLUMNS = tuple(name for name, knob in knobs_of("rl").items() if knob.section == "plan")
-_TRAIN_DEGREES = {f"train_{name}": name for name in ("tp", "cp", "pp", "ep")}
+_TRAIN_DEGREES = {f"train_{name}": name for name in ("tp", "cp", "pp", "ep")} | {"train_gpus": "trainer_gpus"}
 _STEP = Measure("step_time_s", "predicted_step_time_s", spread=True)
 _RATE = Measure("tokens_s_gpu", "predicted_tokens_s_gpu", fitted=False)  # mostly the step, said again
 _PARTS = tuple(
@@ -107,7 +107,7 @@ def _solved(row: Row, figures: Figures, workload: Rl, design: Design, assumed: l
         solved, refusals = solver.solve(designs, allocate(shared(machine_of(figures, designs))), ())
         if not refusals:
             assumed += [f"the {side} plan does not fit as given, and is solved" for side in opened]
-            if design["rl_mode"] != SYNC and not (design["rollout_gpus"] or design["train_gpus"]):
+            if design["rl_mode"] != SYNC and not (design["rollout_gpus"] or design["trainer_gpus"]):
                 assumed.append("the split of the GPUs is solved")
             return solved.row(0)
         reasons.append(refusals[0].reason)

@@ -19,7 +19,7 @@ _OF_A_LIST = {
 _NONE: Mapping[str, str] = {}
 _UNDECLARED = Declared("float", "", "")
 _UNIT_SUFFIX = re.compile(r"_(usd|gb_s|s|ms|kw|mwh|gb|tb|gbps|hours|tonnes)$")
-_CAPITALS = {"gpus": "GPUs", "nics": "NICs"} | {
+_CAPITALS = {"gpus": "GPUs", "nics": "NICs", "rl": "RL"} | {
     word: word.upper()
     for word in ("gpu", "nic", "cpu", "hbm", "it", "kv", "mfu", "mtbf", "tp", "pp", "vpp", "cp", "ep", "dp")
 }
@@ -57,7 +57,7 @@ def title(column: str, qualifiers: Mapping[str, str] = _NONE) -> str:
     plain, quantile = split_quantile(rest)
     words = " ".join(_CAPITALS.get(word, word) for word in _UNIT_SUFFIX.sub("", plain).split("_"))
     name = _declared(column).title or words
-    name = f"{owner} {within_sentence(name)}" if owner else name
+    name = f"{_CAPITALS.get(owner, owner)} {within_sentence(name)}" if owner else name
     name = name[:1].upper() + name[1:]
     return ", ".join(filter(None, (name, qualifiers.get(plain), quantile[1:].upper())))
 

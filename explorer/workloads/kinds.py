@@ -13,10 +13,12 @@ from explorer.schema.knobs import Knob
 from explorer.workloads.base import Workload
 from explorer.workloads.jobs import columns as jobs
 from explorer.workloads.mix import columns as mix
+from explorer.workloads.rl.kind import Rl
 from explorer.workloads.serving.kind import Serving
 from explorer.workloads.training.kind import Training
 
-KINDS: dict[str, type[Workload[Any]]] = {one.kind: one for one in (Training, Serving)}  # the default first
+# The default comes first.
+KINDS: dict[str, type[Workload[Any]]] = {one.kind: one for one in (Training, Serving, Rl)}
 MIX = "mix"  # of several, or of a queue; it has the knobs of all, and leaves their columns to its members
 
 

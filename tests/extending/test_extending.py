@@ -100,5 +100,5 @@ def test_a_workload_takes_one_module_and_its_place_in_the_registry(package):
     shutil.copy(Path(__file__).with_name("embedding.py"), package / "workloads")
     registry = package / "workloads" / "kinds.py"
     replace(registry, "\nKINDS:", "from explorer.workloads.embedding import Embedding\n\nKINDS:")
-    replace(registry, "(Training, Serving)", "(Training, Serving, Embedding)")
+    replace(registry, "(Training, Serving, Rl)", "(Training, Serving, Rl, Embedding)")
     use(package, USE_THE_WORKLOAD)

@@ -33,7 +33,7 @@ def test_the_columns_add_up(plan):
     assert row["tokens_per_s"] * row["step_time_s"] == pytest.approx(2048 * 2256)
     assert row["days_to_train_p10"] < row["days_to_train_p90"] and row["evidence"] == "extrapolated"
     if plan:
-        assert row["gpus_used"] <= row["train_gpus"] + row["rollout_gpus"] <= 32
+        assert row["gpus_used"] <= row["trainer_gpus"] + row["rollout_gpus"] <= 32
         assert row["rollout_gpus"] == plan.get("rollout_gpus", row["rollout_gpus"])
 
 
@@ -122,7 +122,7 @@ def test_a_limit_moves_the_plan(plain, name, most):
     [
         ({"plan": {"rollout_gpus": 8}}, "plan", 'give rl_mode = "async-1"'),
         ({"plan": APART | {"rollout_gpus": 32}}, "plan", "needs 33 GPUs or more"),
-        ({"plan": {"train_gpus": 64}}, "plan", "train_gpus is 64"),
+        ({"plan": {"trainer_gpus": 64}}, "plan", "trainer_gpus is 64"),
         ({"plan": {"batch_cap": 64}}, "plan", "train_batch"),
         ({"plan": {"rollout_tp": 3}}, "plan", "tp does not divide the attention heads"),
         ({"plan": {"tp": 3}}, "plan", "for the trainer, on 32 GPUs"),

@@ -71,3 +71,19 @@ def test_a_run_stores_it_and_exports_it(workload, tmp_path):
     if workload is SMALL:
         script = explorer.export(run, design, "megatron")["text"]
         assert "--nnodes 1 --nproc-per-node 4" in script and "idle" not in script
+
+
+@pytest.mark.parametrize("traffic", [{}, {"traffic": {"requests_per_s": 20}}])
+@pytest.mark.parametrize(
+    ("part", "whole", "gpus"), [("gb200", 144, 140), ("gb200", 72, 40), ("b200", 16, 12)]
+)
+def test_separate_pools_use_a_part_of_a_domain(traffic, part, whole, gpus):
+    work = {
+        "kind": "serving",
+        "model": "llama3-70b",
+        "input_tokens": 2000,
+        "output_tokens": 400,
+        "gpus": gpus,
+    }
+    row = row_of(work | traffic, {"disaggregated": True, "precision": "fp8"}, accelerator=part, gpus=whole)
+    assert 0.9 * gpus < row["gpus_used"] <= gpus

@@ -1,5 +1,6 @@
 """A solved plan exports to its own software, as the run that was timed, and fits when its schedule is run."""
 
+import re
 import shlex
 
 import numpy as np
@@ -16,7 +17,9 @@ from tests.decisions import sweep
 from tests.replay import flags_of, megatron_stages
 from tests.support import DEEPSEEK, LLAMA, SMALL, SPACES
 
-TRAINING = [path for path in sorted(SPACES.glob("*.toml")) if 'kind = "serving"' not in path.read_text()]
+TRAINING = [
+    path for path in sorted(SPACES.glob("*.toml")) if not re.search('kind = "(serving|rl)"', path.read_text())
+]
 TITAN = {"software": "pytorch-2025"}
 # What changes neither the plan's memory nor whether it starts.
 HARMLESS = (

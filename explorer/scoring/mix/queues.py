@@ -172,7 +172,7 @@ class Queues:
         columns: dict[str, Array] = {}
         for at, (member, work) in enumerate(zip(self.members, self._works, strict=True)):
             own: dict[str, Array] = {
-                f"{size}wait_{figure}_hours": hours[:, :, at, row, place]
+                f"wait_{size}{figure}_hours": hours[:, :, at, row, place]
                 for row, size in enumerate([*(f"{name}_" for name in SIZES), ""])
                 for place, figure in enumerate(FIGURES)
             }

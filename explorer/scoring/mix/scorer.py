@@ -171,7 +171,7 @@ class MixScorer(Scorer):
             columns[one.column("mean_gpus")] = holding.held_by_hour(one, solved.parts[one.name]).mean(0)[
                 :, None
             ]
-        used = _at_use(whole, np.minimum(self._mean_gpus(columns) / solved.designs.gpus, 1))
+        used = _at_use(whole, np.minimum(np.round(self._mean_gpus(columns) / solved.designs.gpus, 12), 1))
         for name in (one.column("run_cost_usd") for one in self.mix.members if one.is_run):
             columns[name] = columns[name] * (
                 used.plant.rates.usd_per_busy_s / whole.plant.rates.usd_per_busy_s

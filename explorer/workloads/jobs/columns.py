@@ -18,7 +18,7 @@ WAIT_COLUMNS = group(
     wait_p95_hours=_wait("The time that 95% of the jobs keep within", title="Wait p95"),
 )
 _BY_SIZE: dict[str, Column] = {
-    f"{size}_wait_{figure}_hours": _wait(f"`wait_{figure}_hours` of the jobs of {words}",
+    f"wait_{size}_{figure}_hours": _wait(f"`wait_{figure}_hours` of the jobs of {words}",
                                          title=f"{title} for {words}")
     for size, words in SIZE_WORDS.items()
     for figure, title in (("mean", "Mean wait"), ("p95", "Wait p95"))

@@ -98,7 +98,7 @@ class Jobs(Work):
         return Training.of(self.model, self.shape, values | {"method": self.given.get("method", "full")})
 
     def lacks(self, column: str) -> str | None:
-        gpus, size = self.stream.gpus, column.partition("_")[0]
+        gpus, size = self.stream.gpus, column.removeprefix("wait_").partition("_")[0]
         if size in SIZES and not ((gpus >= SIZES[size][0]) & (gpus <= SIZES[size][1])).any():
             return f"is for jobs of {SIZE_WORDS[size]}, and there are none"
         return None

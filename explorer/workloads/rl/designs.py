@@ -41,7 +41,7 @@ class RlDesigns(training.TrainingDesigns):
                        "own, up to N steps off policy. That changes the algorithm, so it is never solved",
                        "`sync`", section="plan", major=True, title="RL mode", phrase="{}",
                        steps=lambda mode: [SYNC] if lag_of(mode or SYNC) else [])
-    train_gpus = plan_knob("int", "GPUs set aside for the trainer", max=MAX_GPUS, title="Trainer's GPUs",
+    trainer_gpus = plan_knob("int", "GPUs set aside for the trainer", max=MAX_GPUS, title="Trainer's GPUs",
                            phrase="{} GPUs to train")
     rollout_gpus = plan_knob("int", "GPUs set aside for rollouts under `async-N`; `sync` has none",
                              max=MAX_GPUS, title="Rollout GPUs", phrase="{} GPUs for rollouts")

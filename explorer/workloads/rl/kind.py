@@ -76,7 +76,7 @@ class Rl(Workload[RlDesigns]):
     )
     proven = Training.proven | {"rollout_attention_dp": 1, "rollout_pp": 1}
     plan_headings = (
-        "train_gpus:train", "tp", "cp", "pp", "ep", "dp", "rollout_replicas:replicas", "rollout_tp:r-tp",
+        "trainer_gpus:train", "tp", "cp", "pp", "ep", "dp", "rollout_replicas:replicas", "rollout_tp:r-tp",
         "rollout_attention_dp:r-dp", "rollout_pp:r-pp", "rollout_ep:r-ep", "gpus_used:GPUs",
         "step_time_s:step s", "days_to_train:days",
     )
@@ -146,6 +146,10 @@ class Rl(Workload[RlDesigns]):
 
     def stand_in(self, catalog: Catalog, design: Row) -> str | None:
         return self.update.stand_in(catalog, design)
+
+    def software_used(self, row: Row) -> list[tuple[str, str]]:
+        engines = [("engine", name) for name in [row["rollout_software"]] if name]
+        return [*super().software_used(row), *engines, ("rl", "default")]
 
     def plan_faults(self, catalog: Catalog, solved: RlDesigns) -> list[str]:
         return self.update.plan_faults(catalog, solved)

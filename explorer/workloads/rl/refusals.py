@@ -14,7 +14,7 @@ def rules(designs: RlDesigns, gpus: Array) -> Iterator[Rule]:
     """Those that need no plan, of designs as they were given."""
     left_out = designs.is_open(RlDesigns.rl_mode)
     apart, facts = ~left_out & (designs.rl_mode != SYNC), {"job": gpus}
-    train, rollout = np.fmax(designs.train_gpus, 1), np.fmax(designs.rollout_gpus, 1)
+    train, rollout = np.fmax(designs.trainer_gpus, 1), np.fmax(designs.rollout_gpus, 1)
     yield Rule(
         "plan",
         left_out & (designs.rollout_gpus > 0),
@@ -22,13 +22,13 @@ def rules(designs: RlDesigns, gpus: Array) -> Iterator[Rule]:
     )
     yield Rule("plan", designs.batch_cap > 0, "batch_cap is not for RL; give workload.train_batch instead")
     yield Rule(
-        "plan", train / gpus - 1, "train_gpus is {train_gpus:,}, and the job has {job:,.0f} GPUs", facts
+        "plan", train / gpus - 1, "trainer_gpus is {trainer_gpus:,}, and the job has {job:,.0f} GPUs", facts
     )
     yield Rule(
         "plan",
         apart * ((train + rollout) / gpus - 1),
         "{rl_mode} needs {needed:,.0f} GPUs or more, for the trainer and the rollouts apart, and the job has "
-        '{job:,.0f}; lower train_gpus or rollout_gpus, take more GPUs, or take rl_mode = "sync"',
+        '{job:,.0f}; lower trainer_gpus or rollout_gpus, take more GPUs, or take rl_mode = "sync"',
         facts | {"needed": train + rollout},
     )
 
@@ -71,10 +71,10 @@ def no_replica(found: Candidates, design: int, reasons: list[str], gpus: float, 
     )
 
 
-def no_split(train_gpus: float, rollout_gpus: float, gpus: float) -> Refusal:
+def no_split(trainer_gpus: float, rollout_gpus: float, gpus: float) -> Refusal:
     return Refusal(
         "memory",
-        (train_gpus + rollout_gpus) / gpus - 1,
-        f"the trainer needs {train_gpus:,.0f} GPUs and the rollouts {rollout_gpus:,.0f} more, and the job "
+        (trainer_gpus + rollout_gpus) / gpus - 1,
+        f"the trainer needs {trainer_gpus:,.0f} GPUs and the rollouts {rollout_gpus:,.0f} more, and the job "
         f'has {gpus:,.0f}; take more GPUs or more HBM, or rl_mode = "sync"',
     )

@@ -45,7 +45,7 @@ _OF_TRAINER = {"memory_gb", "memory_reserved_gb", "p_fits", "dp"} | {
 
 
 class Trainers(NamedTuple):
-    """In order of their designs. Each of `plans` has its `train_gpus`."""
+    """In order of their designs. Each of `plans` has its `trainer_gpus`."""
 
     owner: Vector
     plans: RlDesigns
@@ -99,7 +99,7 @@ class _Search:
         self._gpus = per_design(allocation.gpus, count)
         self._in_turns = per_design(np.asarray(self._problem.in_turns), count)
         limited = per_design(np.floor(tightest(bounds, "gpus_used", "max", allocation.gpus)), count).clip(1)
-        given = np.nan_to_num(np.hstack([designs.train_gpus, designs.rollout_gpus])).astype(int).tolist()
+        given = np.nan_to_num(np.hstack([designs.trainer_gpus, designs.rollout_gpus])).astype(int).tolist()
         self._sizes: list[list[list[int]]] = []
         for at in range(count):
             # Where a limit leaves nothing that runs, the usual sizes show by how much it is missed.
@@ -116,7 +116,9 @@ class _Search:
             return None
         bounds = rows_of(tuple(one for one in self._bounds if one.column in _OF_TRAINER), owner)
         allocation = rows_of(without_lenders(self._allocation), owner)._replace(gpus=gpus)
-        solved, unsolved = solver.solve(self._designs.take(owner).filled(train_gpus=gpus), allocation, bounds)
+        solved, unsolved = solver.solve(
+            self._designs.take(owner).filled(trainer_gpus=gpus), allocation, bounds
+        )
         runs = np.delete(np.arange(len(owner)), list(unsolved))
         for at in self._lost(owner[runs]):
             largest = int(owner.searchsorted(at, "right")) - 1
@@ -127,7 +129,7 @@ class _Search:
         plan, job = plan_of(plans), self._task.update.job
         result = outcomes.trainer(job, self._task.loop, rows_of(self._problem, owner), plan)
         result = _columns(result, len(owner))
-        kept = best_of_each([owner, *np.nan_to_num(plan)], [plans.train_gpus])  # a plan on its fewest GPUs
+        kept = best_of_each([owner, *np.nan_to_num(plan)], [plans.trainer_gpus])  # a plan on its fewest GPUs
         kept = np.sort(kept[(result.outside_bytes <= result.room_bytes)[kept, 0]])
         for at in self._lost(owner[kept]):
             least = np.where(owner == at, result.outside_bytes[:, 0], np.inf).argmin()
@@ -188,13 +190,16 @@ class _Search:
         if train is None or generate is None:
             return self._nothing(traded)
         first, second = _crossed(train.owner, generate.owner)
-        needed = train.plans.train_gpus[first, 0] + generate.gpus[second, 0]
+        needed = train.plans.trainer_gpus[first, 0] + generate.gpus[second, 0]
         owner = train.owner[first]
         first, second, owner = rows_of(
             (first, second, owner), self._in_turns[owner] | (needed <= self._gpus[owner])
         )
         for at in self._lost(owner):
-            least = train.plans.train_gpus[train.owner == at].min(), generate.gpus[generate.owner == at].min()
+            least = (
+                train.plans.trainer_gpus[train.owner == at].min(),
+                generate.gpus[generate.owner == at].min(),
+            )
             self.refused[at] = refusals.no_split(*least, self._gpus[at])
         if not len(owner):
             return self._nothing(traded)
