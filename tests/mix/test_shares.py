@@ -56,14 +56,14 @@ def test_a_deadline_gets_the_fewest_gpus_that_keep_it_with_the_confidence(row):
 
 
 def test_priority_decides_who_misses():
-    first, second = (TRAIN | {"name": name, "deadline_days": 4} for name in ("first", "second"))
+    first, second = (TRAIN | {"name": name, "deadline_days": 5.5} for name in ("first", "second"))
     assert row_of(first | {"priority": 2}, second, gpus=96)["violated"] == "second_days_to_train"
     assert row_of(first, second | {"priority": 2}, gpus=96)["violated"] == "first_days_to_train"
 
 
 def test_a_queue_borrows_what_the_others_give_back():
     busy = JOBS | {"jobs_per_day": 340}
-    lent = row_of(QUARTERLY | {"gpus": 64}, busy)
+    lent = row_of(QUARTERLY | {"gpus": 64, "runs_per_year": 8}, busy)
     assert lent["feasible"] and lent["lab_mean_gpus"] > lent["lab_gpus"]
     # Its backlog builds up during each run.
     assert (
