@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -20,7 +20,9 @@ from explorer.cli.common import (
     show_money_of,
     stdout_console,
 )
-from explorer.workloads.base import Workload
+
+if TYPE_CHECKING:
+    from explorer.workloads.base import Workload
 
 SpaceArgument = Annotated[Path, argument("SPACE", "A space file (TOML).")]
 SetOption = Annotated[

@@ -1,4 +1,4 @@
-"""The kinds of workload, and every knob and column: the cluster's with theirs."""
+"""The kinds of workload, and every knob and column: the cluster's with theirs. The first kind is the default."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -17,7 +17,6 @@ from explorer.workloads.rl.kind import Rl
 from explorer.workloads.serving.kind import Serving
 from explorer.workloads.training.kind import Training
 
-# The default comes first.
 KINDS: dict[str, type[Workload[Any]]] = {one.kind: one for one in (Training, Serving, Rl)}
 MIX = "mix"  # of several, or of a queue; it has the knobs of all, and leaves their columns to its members
 

@@ -285,7 +285,7 @@ def test_a_rental_that_is_cheaper_at_full_use_is_named(sweep):
     run = sweep(
         {"accelerator": "h100-sxm", "gpus": 64}, catalog=cheap, objectives={"minimize": ["run_cost_usd"]}
     )
-    assert "Renting 64 H100 would give a lower run cost" in words(run)
+    assert words(run).startswith("Rent rather than buy.") and "owning never wins" in words(run)
 
 
 def test_one_draw_gives_no_odds(tmp_path):

@@ -96,7 +96,7 @@ def test_notes_on_renting_networks_idle_gpus_and_growth():
     grown = " ".join(explained("growth", option="odd")["notes"])
     assert "8 of the 40 GPUs" in grown
     assert "16 GPUs are owned" in grown
-    assert "rented" not in grown
+    assert "owned against" not in grown
 
 
 def test_cautions():

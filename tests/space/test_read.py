@@ -174,7 +174,7 @@ def test_all_problems_come_at_once_with_their_lines(save):
         ("plan.concurrency=8", "serving only"),
         ("plan.zero_stage=4", "above the limit of 3"),
         ("plan.software=engine-2026", "unknown software"),
-        ("workload.input_tokens=8", "serving only"),
+        ("workload.input_tokens=8", "serving and rl only"),
         ("workload.lora_rank=8", 'method = "lora"'),
         ("workload.global_batch=2k", "1,000s or 1,024s"),
         ("workload.tokens=15000", "less than one step"),
