@@ -1,4 +1,4 @@
-"""The kinds of workload, and every knob and column: the cluster's with theirs. The first kind is the default."""
+"""The kinds of workload, the default first, and every knob and column: the cluster's with theirs."""
 
 from dataclasses import replace
 from functools import lru_cache
