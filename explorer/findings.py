@@ -173,6 +173,8 @@ def own_or_rent(row: Row, space: Space) -> str:
     if row["run_cost_usd"] is None:
         rate = space.catalog.entry("accelerator", row["accelerator"])["rental_usd_per_gpu_hour"]
         own, rent, what = row["usd_per_gpu_hour"], rate, "A busy GPU-hour"
+        if space.workload.most and not space.workload.prefixed:  # traffic needs only some of the hours
+            own *= utilization(space, {}) / utilization(space, row)
     else:
         own, rent, what = row["run_cost_usd"], row["rent_cost_usd"], "The run"
     even = row["breakeven_utilization"]

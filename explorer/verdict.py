@@ -56,6 +56,10 @@ class Verdict(NamedTuple):
     other_departures: list[str]  # of the rest of the short list
 
 
+def vendor_name(vendor: str) -> str:
+    return _VENDORS.get(vendor, vendor.capitalize())
+
+
 def _short(row: Row) -> str:
     return str(row["design_id"][:ID_LENGTH])
 
@@ -211,7 +215,7 @@ def _beside(space: Space, found: Recommendation) -> Iterator[str]:
     best, vendors = found["design"], {found["design"]["vendor"]}
     for rival in found["rivals"]:
         row = rival["design"]
-        vendor = _VENDORS.get(row["vendor"], row["vendor"].capitalize())
+        vendor = vendor_name(row["vendor"])
         lead = "A runner-up" if row["vendor"] in vendors else f"The best from {vendor}"
         vendors.add(row["vendor"])
         yield (

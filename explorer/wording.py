@@ -75,10 +75,10 @@ def hours(time_h: float) -> str:
     """A wait.
 
     >>> [hours(x) for x in (0, 0.001, 0.2, 5.25)]
-    ['0', '3.6 s', '12 min', '5.25 h']
+    ['0 s', '3.6 s', '12 min', '5.25 h']
     """
     if time_h < 1 / 3600:
-        return "0" if time_h == 0 else "<1 s"
+        return "0 s" if time_h == 0 else "<1 s"
     if time_h < 1:
         return f"{number(time_h * 60, 2)} min" if time_h >= 1 / 60 else f"{number(time_h * 3600, 2)} s"
     return f"{number(time_h)} h"

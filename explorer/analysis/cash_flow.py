@@ -47,7 +47,7 @@ def cash_flow(trace: Trace) -> list[Year]:
     ends_s = np.minimum(np.arange(math.ceil(life_s / YEAR_S - 1e-9) + 1) * YEAR_S, life_s)
     ends_s[-1] = life_s
     paid = paid_by(hw, plant.capital, plant.ownership, time_s=ends_s, life_s=life_s)
-    rented = ends_s * hw.site.utilization * plant.rates.rental_usd_per_s
+    rented = ends_s / life_s * scalar(trace.columns["rent_tco_usd"])
     so_far = np.array([np.ravel(one + 0 * ends_s) for one in (*paid, sum(paid), rented)])
     names = [f"{name}_usd" for name in (*Paid._fields, "total", "rented")]
     return [

@@ -30,7 +30,7 @@ from explorer.workloads.kinds import COLUMNS, KNOBS, column_named, split_prefix
 CLEAR_SHARE = 0.75  # a design that wins fewer of the draws cannot be told from the other
 
 _WHOLES = {"time": "step_time_s", "tpot": "tpot_ms"}
-_RESTATE_SPEED = ("step_time_s", "tokens_per_s", "mfu", "goodput")
+_RESTATE_SPEED = ("step_time_s", "tokens_per_s", "mfu", "goodput", "mean_gpus")
 
 
 class Difference(TypedDict):
@@ -99,7 +99,11 @@ def _differences(rows: Sequence[Row], names: Sequence[str], least: float) -> Ite
 
 def _paired(run: Run, rows: Sequence[Row]) -> list[Paired]:
     space, objectives = run.space, plain_objectives(run.space)
-    columns = [name for name in headline_columns(space) if name in objectives or name not in _RESTATE_SPEED]
+    columns = [
+        name
+        for name in headline_columns(space)
+        if name in objectives or split_prefix(name)[1] not in _RESTATE_SPEED
+    ]
     scorer = run.scorer
     drawn = drawn_values(scorer, scorer.stored(rows), scorer.drawn(run.draws, run.seed), columns, run.draws)
     return [pair(space, name, *drawn[name]) for name in columns]
@@ -119,7 +123,12 @@ def pair(space: Space, column: str, a: Vector, b: Vector) -> Paired:
         least, most = np.quantile(margins[leader], [0.1, 0.9]).tolist()
         if sign > 0 and (declared := column_named(column)) and declared.wins and not declared.more_is_better:
             wins = declared.wins + (f" ({owner})" if (owner := split_prefix(column)[0]) else "")
-        sentence = f"{leader} {wins} in {percent(shares[leader])} of draws, by {span(least, most, unit)}"
+        by = (
+            f"{100 * least:.2g} to {100 * most:.2g} points"
+            if fmt.is_share(column)
+            else span(least, most, unit)
+        )
+        sentence = f"{leader} {wins} in {percent(shares[leader])} of draws, by {by}"
         if np.quantile(np.abs(a - b), 0.9) < NEGLIGIBLE * np.median(size):
             sentence += f": under {NEGLIGIBLE:.1%}, which is too little to tell them apart."
         elif shares[leader] < CLEAR_SHARE:

@@ -172,8 +172,9 @@ def _money_notes(space: Space, row: Row, quote: Quote | None) -> Iterator[str]:
 
 
 def _buy_or_rent(row: Row, utilization: float, trace: Trace) -> str:
-    rent_ratio = scalar(trace.plant.rates.rental_usd_per_s / trace.plant.rates.usd_per_busy_s)
-    owned_usd, tie = row["usd_per_gpu_hour"], row["breakeven_utilization"]
+    needed = utilization / scalar(trace.allocation.machine.hw.site.utilization)  # under 1 with traffic alone
+    rent_ratio = needed * scalar(trace.plant.rates.rental_usd_per_s / trace.plant.rates.usd_per_busy_s)
+    owned_usd, tie = row["usd_per_gpu_hour"] / needed, row["breakeven_utilization"]
     run = ""
     if row["rent_cost_usd"] is not None:
         run = f", and the run {money(row['run_cost_usd'])} against {money(row['rent_cost_usd'])}"

@@ -65,6 +65,7 @@ class Pool:
 
     def __init__(self, run: Run, knobs: Sequence[str]) -> None:
         self.space, self.knobs, self._run = run.space, knobs, run
+        self.recommended = next(iter((run.meta.get("picks") or {}).get("kinds", ())), None)
         self.extra: set[str] = set()  # the designs that are not in the run
         self._columns = list(
             dict.fromkeys(["design_id", *self.space.objectives, *knobs, "accelerator", "given"])

@@ -137,6 +137,18 @@ def _factor_of(catalog: Catalog, key: str) -> str | None:
     return catalog.fields(kind)[field].factor if kind in catalog.kinds else None
 
 
+def _owner_and_label(catalog: Catalog, kind: str, entry: str, field: str) -> tuple[str, str]:
+    label = _FIELDS.get(field) or _first_clause(catalog.fields(kind)[field].meaning) or fmt.title(field)
+    return fmt.title(kind) if entry in ("default", "shared") else value_name(kind, entry), label
+
+
+def figure_words(catalog: Catalog, kind: str, entry: str, field: str) -> str:
+    """A catalogue figure in the middle of a sentence."""
+    owner, label = _owner_and_label(catalog, kind, entry, field)
+    label = fmt.within_sentence(label)
+    return f"{'' if label.startswith(('the ', 'a ')) else 'the '}{label} ({owner})"
+
+
 def _input(catalog: Catalog, key: str, ranked_keys: Sequence[str]) -> Input:
     kind, _, name = key.partition(".")
     if kind == "model_error":
@@ -157,10 +169,7 @@ def _input(catalog: Catalog, key: str, ranked_keys: Sequence[str]) -> Input:
         return {**_input(catalog, moved, ranked_keys), "key": key, "label": label}
     entry, _, field = name.rpartition(".")
     value, low, high, unit, basis, source, *_ = catalog.entry(kind, entry).figures[field]
-    label = (
-        _FIELDS.get(field) or _first_clause(catalog.fields(kind)[field].meaning) or field.replace("_", " ")
-    )
-    owner = kind.capitalize() if entry in ("default", "shared") else value_name(kind, entry)
+    owner, label = _owner_and_label(catalog, kind, entry, field)
     label = f"{owner}: {label}" + (", apart from the common factor" if _factor_of(catalog, key) else "")
     return Input(
         key=key,

@@ -78,6 +78,8 @@ def read_varied(space: Space, key: str, rows: Sequence[Row]) -> Varied:
         raise InputError(
             f"--vary {key}: {field} is a knob; `explorer worth` compares its values. Here, {_FORMS}"
         )
+    if field == "utilization" and space.workload.prefixed:
+        raise InputError(f"--vary {key}: for several workloads or a queue, utilization is a result")
     owners = _owners(space, owner) if owner else _used(space, rows)
     if not owners:
         raise InputError(f"--vary {key}: {_unknown_owner(space, owner)}")

@@ -15,6 +15,7 @@ from explorer.runs.run import Run
 from explorer.scoring.pareto import Costs
 from explorer.space.space import Space
 from explorer.wording import listed, relative, setting
+from explorer.words.describe import describe, value_name
 from explorer.workloads.kinds import KNOBS
 
 EFFORT = 1500
@@ -29,12 +30,16 @@ class Point(Named):
 
 
 class ValueWorth(TypedDict):
-    """Gaps are relative, and medians over places along the front. `gpus` has none."""
+    """Gaps are relative, and medians over places along the front. `gpus` has none.
+
+    `worse_by` and `nearest` are against the overall front, whichever value that has at each place.
+    """
 
     value: Any
     on_front: int  # designs of the overall front that have this value
     worse_by: dict[str, float | None]  # on each objective, while no worse on the others; None if it seldom is
     nearest: dict[str, float]  # change in each objective from a front design to the nearest with this value
+    change: dict[str, float | None]  # in each objective, against the knob's baseline; empty with no design
     summary: str
     front: list[Point]  # empty where no design with this value is feasible
 
@@ -42,6 +47,9 @@ class ValueWorth(TypedDict):
 class KnobWorth(TypedDict):
     knob: str
     no_effect: int  # designs of the overall front to which the knob makes no difference
+    baseline: Any  # the value that `change` is from
+    baseline_design: str | None  # where the changes come all at once, from this design; else each at no loss
+    slight: bool  # no value changes an objective by as much as SLIGHT
     summary: str
     values: list[ValueWorth]
 
@@ -101,14 +109,71 @@ def _knob_worth(pool: Pool, knob: str, overall: Sequence[Row], anchors: Sequence
             on_front=sum(value in match for match in matches),
             worse_by=worse_by.get(value, dict.fromkeys(pool.space.objectives)),
             nearest=_nearest(pool, front, references),
+            change={},
             summary="",
             front=[_point(pool, row) for row in spread_out(front, MOST_POINTS)],
         )
-        one["summary"] = _value_summary(one, len(overall))
         values.append(one)
     no_effect = sum(not match for match in matches)
-    summary = _knob_summary(pool.space, values, no_effect, len(overall))
-    return KnobWorth(knob=knob, no_effect=no_effect, summary=summary, values=values)
+    result = KnobWorth(
+        knob=knob,
+        no_effect=no_effect,
+        baseline=None,
+        baseline_design=None,
+        slight=False,
+        summary="",
+        values=values,
+    )
+    if references:
+        _hold_against_a_baseline(pool, result, list(fronts.values()), references)
+    for one in values:
+        one["summary"] = _value_summary(pool.space, result, one, len(overall))
+    result["summary"] = _knob_summary(pool.space, result, len(overall))
+    return result
+
+
+def _hold_against_a_baseline(
+    pool: Pool, knob: KnobWorth, fronts: Sequence[Sequence[Row]], references: Sequence[Row]
+) -> None:
+    """The value that is most on the front. Each objective is taken with the rest equal, if all can be."""
+    space, found = pool.space, [pair for pair in zip(knob["values"], fronts, strict=True) if pair[1]]
+    base, rows = min(
+        found,
+        key=lambda pair: (
+            -pair[0]["on_front"],
+            pool.recommended not in [one["design_id"] for one in pair[1]],
+        ),
+    )
+    anchors, signs = pool.closest(rows, references), [cost_sign(space, name) for name in space.objectives]
+    targets, changes = pool.costs(anchors), []
+    if len(signs) == 1 or (len(signs) == 2 and len(rows) > 1):
+        for _, front in found:
+            least = least_at_equal(*_segments(pool, front), targets)
+            changes.append(list(map(_typical, least.T, least_at_equal(*_segments(pool, rows), targets).T)))
+    if not changes or any(set(one) == {None} for one in changes):
+        anchor = next(
+            (one for one in rows if one["design_id"] == pool.recommended), anchors[len(anchors) // 2]
+        )
+        nearest = pool.costs(
+            [anchor if front is rows else pool.closest(front, [anchor])[0] for _, front in found]
+        )
+        changes = relative_gaps(nearest, pool.costs([anchor])).tolist()
+        knob["baseline_design"] = describe(anchor, space)
+    for (one, _), gaps in zip(found, changes, strict=True):
+        one["change"] = {
+            name: gap and sign * gap for name, sign, gap in zip(space.objectives, signs, gaps, strict=True)
+        }
+    knob["baseline"] = base["value"]
+    knob["slight"] = len(found) == len(fronts) and all(map(_is_close, knob["values"]))
+
+
+def _is_close(one: ValueWorth) -> bool:
+    return all(abs(gap or 0) < SLIGHT for gap in one["change"].values())
+
+
+def _typical(costs: Costs, base: Costs) -> float | None:
+    reached = np.isfinite(costs)
+    return float(np.median(relative_gaps(costs[reached], base[reached]))) if reached.mean() > 0.5 else None
 
 
 def _point(pool: Pool, row: Row) -> Point:
@@ -141,14 +206,8 @@ def _worse_by(
     least = {value: least_at_equal(*_segments(pool, rows), targets) for value, rows in fronts.items() if rows}
     best = np.min(list(least.values()), axis=0)
 
-    def typical(costs: Costs, base: Costs) -> float | None:
-        reached = np.isfinite(costs)
-        return (
-            float(np.median(relative_gaps(costs[reached], base[reached]))) if reached.mean() > 0.5 else None
-        )
-
     return {
-        value: dict(zip(pool.space.objectives, map(typical, costs.T, best.T), strict=True))
+        value: dict(zip(pool.space.objectives, map(_typical, costs.T, best.T), strict=True))
         for value, costs in least.items()
     }
 
@@ -165,57 +224,58 @@ def _nearest(pool: Pool, front: Sequence[Row], references: Sequence[Row]) -> dic
     }
 
 
-def _value_summary(one: ValueWorth, front_designs: int) -> str:
+def _changes(knob: KnobWorth, one: ValueWorth) -> str:
+    """As its row of the table has them."""
+    changes = [
+        f"{relative(gap, signed=True)} {name}" for name, gap in one["change"].items() if gap is not None
+    ]
+    return listed(changes, "and" if knob["baseline_design"] else "or")
+
+
+def _value_summary(space: Space, knob: KnobWorth, one: ValueWorth, front_designs: int) -> str:
     if not one["front"]:
         return "No feasible design in which it makes a difference was found."
     count = one["on_front"]
     place = f"In {count:,} of the front's {front_designs:,} designs" if count else "Never on the front"
-    if not one["nearest"]:
-        return f"{place}."
-    gaps = {name: gap for name, gap in one["worse_by"].items() if gap is not None}
-    if not gaps and max(map(abs, one["nearest"].values())) >= NEGLIGIBLE:
-        changes = [f"{relative(gap, signed=True)} {name}" for name, gap in one["nearest"].items()]
-        return f"{place}; the nearest design with it typically has {listed(changes)}."
-    worse = [f"{relative(gap)} worse on {name}" for name, gap in gaps.items() if gap >= NEGLIGIBLE]
-    if not worse:
-        return f"{place}; typically as good as any other value."
-    equal = ", at equal other objectives" if len(one["worse_by"]) > 1 else ""
-    return f"{place}; typically {listed(worse, 'or')}{equal}."
+    if not one["change"] or one["value"] == knob["baseline"]:
+        return f"{place}{'; the baseline' * bool(one['change'])}."
+    if all(abs(gap or 0) < NEGLIGIBLE for gap in one["change"].values()):
+        return f"{place}; typically as good as {setting(knob['baseline'])}."
+    equal = ", with the rest equal" * (len(space.objectives) > 1 and not knob["baseline_design"])
+    return f"{place}; against {setting(knob['baseline'])}, typically {_changes(knob, one)}{equal}."
 
 
-def _knob_summary(space: Space, values: Sequence[ValueWorth], no_effect: int, front_designs: int) -> str:
+def _knob_summary(space: Space, knob: KnobWorth, front_designs: int) -> str:
     if not front_designs:
         return "No design is feasible."
-    used = [setting(one["value"]) for one in values if one["on_front"]]
+    used = [value_name(knob["knob"], one["value"]) for one in knob["values"] if one["on_front"]]
     words = [
-        *_verdict(space, [one for one in values if one["nearest"]]),
+        *_verdict(space, knob),
         f"The front uses {'only ' * (len(used) == 1)}{listed(used)}." * bool(used),
     ]
-    if no_effect:
-        words.append(f"It makes no difference to {no_effect:,} of the front's {front_designs:,} designs.")
+    if knob["no_effect"]:
+        words.append(
+            f"It makes no difference to {knob['no_effect']:,} of the front's {front_designs:,} designs."
+        )
     return " ".join(filter(None, words))
 
 
-def _verdict(space: Space, values: Sequence[ValueWorth]) -> Iterator[str]:
+def _verdict(space: Space, knob: KnobWorth) -> Iterator[str]:
+    """From the figures of the table, and no others."""
+
+    def losses(one: ValueWorth) -> list[float]:
+        return [cost_sign(space, name) * gap for name, gap in one["change"].items() if gap is not None]
+
+    values = [one for one in knob["values"] if one["change"]]
+    behind = [one for one in values if not _is_close(one)]
     if len(values) < 2:
         return
-    close, behind, traded = [], {}, False
-    for one in values:
-        name = setting(one["value"])
-        equal = [gap for gap in one["worse_by"].values() if gap is not None]
-        losses = [cost_sign(space, objective) * gap for objective, gap in one["nearest"].items()]
-        if min([*equal, max(losses)]) < SLIGHT:
-            close.append(name)
-        else:
-            behind[name] = min(equal, default=None)
-            traded = traded or (not equal and sum(losses) < max(losses) / 2)
     if not behind:
         yield f"The choice is typically worth under {SLIGHT:.0%}."
-    elif traded or not close:
+    elif any(min(losses(one)) <= -SLIGHT for one in behind):
         yield "Its values trade one objective for another."
     else:
-        gaps = sorted((gap, name) for name, gap in behind.items() if gap is not None)
-        following = (
-            f"; next is {gaps[0][1]}, {relative(gaps[0][0])} behind" if len(gaps) == len(behind) else ""
-        )
-        yield f"Typically best: {listed(close, 'or')}{following}."
+        best = listed([value_name(knob["knob"], one["value"]) for one in values if _is_close(one)], "or")
+        following = min(behind, key=lambda one: min(losses(one)))
+        name = value_name(knob["knob"], following["value"])
+        yield f"Typically best: {best}; next is {name}, with {_changes(knob, following)}."

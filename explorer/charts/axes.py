@@ -47,21 +47,53 @@ class Axis(NamedTuple):
     def holds(self, value: float) -> bool:
         return self.low <= value <= self.high
 
-    def encoding(self, field: str, ticks: int = 8) -> Spec:
-        axis: Spec = {"title": (self.title or fmt.label(self.column)) + (" · log scale" if self.log else "")}
-        sign, usd = (currency().sign, currency().usd) if fmt.unit(self.column).startswith("USD") else ("", 1)
-        shown = self._replace(low=self.low / usd, high=self.high / usd)
+    @property
+    def _money(self) -> tuple[str, float]:
+        """Its sign, and the dollars in one unit that is shown."""
+        return (currency().sign, currency().usd) if fmt.unit(self.column).startswith("USD") else ("", 1)
+
+    def _axis(self, value: str) -> Spec:
+        title, (sign, usd) = (self.title or fmt.label(self.column)) + " · log scale" * self.log, self._money
+        if fmt.is_share(self.column):
+            return {"title": title, "format": "~%"}
+        return {"title": title, "labelExpr": _tick_label(value, sign, self.high / usd)}
+
+    def encoding(self, field: str, ticks: int = 8, zoom: str = "") -> Spec:
+        """`zoom` names the selection that the scale is bound to, if any."""
+        usd = self._money[1]
+        axis, shown = (
+            self._axis(f"(datum.value / {usd!r})"),
+            self._replace(low=self.low / usd, high=self.high / usd),
+        )
         if self.log or usd != 1:  # round in the currency that is shown
-            values = shown._log_ticks(ticks) if self.log else shown._even_ticks(ticks)
-            axis["values"] = [usd * value for value in values]
+            values = [
+                usd * one for one in (shown._log_ticks(ticks) if self.log else shown._even_ticks(ticks))
+            ]
+            zoomed = self._zoomed_ticks(f"{zoom}.{field}", ticks)
+            axis["values"] = {"expr": f"{zoom}.{field} ? {zoomed} : {values}"} if zoom else values
+            axis["labelOverlap"] = "greedy"
         else:
             axis["tickCount"] = ticks
-        if fmt.is_share(self.column):
-            axis["format"] = "~%"
-        else:
-            axis["labelExpr"] = _tick_label(f"(datum.value / {usd!r})", sign, shown.high)
         scale = {"type": "log" if self.log else "linear", "domain": [self.low, self.high], "nice": False}
         return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
+
+    def free_encoding(self, field: str) -> Spec:
+        """For values that change, and that come in the currency that is shown."""
+        axis = self._axis("datum.value") | {"tickCount": 5, "labelOverlap": "greedy", "labelSeparation": 10}
+        scale = {"type": "log" if self.log else "linear", "zero": False, "nice": False, "padding": 16}
+        return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
+
+    def _zoomed_ticks(self, ends: str, most: int) -> str:
+        """A Vega expression: even ticks, but on a log axis over a wide range 1, 2 and 5 times each power."""
+        usd = self._money[1]
+        least = f"(span({ends}) / {usd * most!r})"
+        power = f"pow(10, floor(log({least}) / LN10))"
+        step = f"({usd!r} * {power} * ({least} > 5 * {power} ? 10 : {least} > 2 * {power} ? 5 : 2))"
+        even = f"sequence(ceil({ends}[0] / {step}) * {step}, {ends}[1], {step})"
+        if not self.log:
+            return even
+        wide = self._replace(low=self.low / usd / 1e4, high=self.high / usd * 1e4)._log_ticks(99)
+        return f"({ends}[1] > 10 * {ends}[0] ? {[usd * one for one in wide]} : {even})"
 
     def _even_ticks(self, most: int) -> list[float]:
         least = (self.high - self.low) / (most + 1)

@@ -23,6 +23,7 @@ from explorer.words import format as fmt
 
 SHAPES = {"shipping": "circle", "announced": "triangle-up", "hypothetical": "diamond"}
 
+_OF_A_FRONT = ("front", "today")
 _LONGEST_BAR = 3
 _LETTER_PX = 6.6
 _LINE_PX = 18
@@ -45,7 +46,7 @@ class Frame(NamedTuple):
 def pareto_spec(
     run: Run, x: str | None = None, y: str | None = None, color: str | None = None, *, titled: bool = True
 ) -> Spec:
-    """The chart. Titled, it stands alone: it has the question above it and the listed designs below."""
+    """The chart. Titled, it stands alone: it has the question above it, and its reading and designs below."""
     points = points_of(run, x, y, color)
     size = (880, 500) if len(points.pairs) == 1 else (420, 420)
     frames = [Frame(_axis(run, points, x), _axis(run, points, y), *size) for x, y in points.pairs]
@@ -53,18 +54,39 @@ def pareto_spec(
     rows: list[Spec] = [
         {"hconcat": panels[start : start + 2], "spacing": 28} for start in range(0, len(panels), 2)
     ]
-    note = textwrap.wrap(" ".join(_reading(run, points, frames)), _KEY_LETTERS + 10)
     if titled:
+        note = textwrap.wrap(" ".join(_reading(run, points, frames)), _KEY_LETTERS + 10)
         rows += _key(run, points.listed[:MOST_LABELS])
+        rows.append(_text_block([(line, 0, SOFT_INK, at) for at, line in enumerate(note)]))
     return {
         "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
         "config": CONFIG,
         "padding": 20 if titled else 4,
         "datasets": {"designs": points.drawn},
-        **({"title": _title(run)} if titled else {}),
-        "vconcat": [*rows, _text_block([(line, 0, SOFT_INK, at) for at, line in enumerate(note)])],
+        **({"title": _title(run)} if titled else {"usermeta": {"narrow": _narrow(run, points, frames)}}),
+        "vconcat": rows,
         "spacing": 16,
     }
+
+
+def _narrow(run: Run, points: Points, frames: Sequence[Frame]) -> Spec:
+    """The same for a phone, without its data. It does not pan, so that a finger can scroll the page."""
+    small = [frame._replace(width=270, height=300) for frame in frames if points.drawn]
+    legend = CONFIG["legend"] | {
+        "orient": "bottom",
+        "columns": 3,
+        "labelLimit": 80,
+        "layout": {"direction": "vertical"},
+    }
+    panels = [_panel(run.space, points, frame, place, zooms=False) for place, frame in enumerate(small)]
+    return {"config": CONFIG | {"legend": legend}, "padding": 0, "vconcat": panels}
+
+
+def reading_of(run: Run) -> str:
+    """How to read the chart that has no title."""
+    points = points_of(run, None, None, None)
+    frames = [Frame(_axis(run, points, x), _axis(run, points, y), 0, 0) for x, y in points.pairs]
+    return " ".join(_reading(run, points, frames))
 
 
 def _title(run: Run) -> Spec:
@@ -84,7 +106,7 @@ def _title(run: Run) -> Spec:
 def _axis(run: Run, points: Points, column: str) -> Axis:
     """Over the fronts and the listed designs' ranges, and what is near them of the cloud and the limits."""
     field = f"v{points.columns.index(column)}"
-    needed = [point[field] for point in points.drawn if point["role"] != "other"]
+    needed = [point[field] for point in points.drawn if point["role"] in _OF_A_FRONT]
     for row in points.listed:  # a bar that is far longer than its value runs out of the frame
         reach = (
             sorted((row[column] / _LONGEST_BAR, row[column] * _LONGEST_BAR))
@@ -98,7 +120,10 @@ def _axis(run: Run, points: Points, column: str) -> Axis:
     limits = [bound.value for bound in bounds_of(run.space.limits) if bound.column == column]
     if run.front.is_empty():
         needed += [*cloud, *limits]
-    return axis_for(column, needed, [*cloud, *limits])._replace(
+    own, axis = [point[field] for point in points.drawn if point["best"]], axis_for(column, needed)
+    # An accelerator that is far behind would squeeze the front into a corner.
+    log_from = 18 if all(map(axis.holds, own)) else 5
+    return axis_for(column, [*needed, *own], [*cloud, *limits], log_from=log_from)._replace(
         title=fmt.label(column, run.space.workload.qualifiers)
     )
 
@@ -114,6 +139,8 @@ def _reading(run: Run, points: Points, frames: Sequence[Frame]) -> Iterator[str]
     if any(point["role"] == "today" for point in points.drawn):
         line = "; the dashed line follows it" if has_lines else ""
         yield f"Solid points with no outline are on the front only of what can be bought today{line}."
+    if own := sum(point["role"] == "own" for point in points.drawn):
+        yield "Small solid points are the best of an accelerator that others beat."
     if len(run.space.objectives) > 2 and not run.front.is_empty():
         yield "A front design that looks beaten here wins on another objective."
     if any(_is_dominated(run, row) and "p_on_front" in row for row in points.listed) and has_lines:
@@ -123,11 +150,11 @@ def _reading(run: Run, points: Points, frames: Sequence[Frame]) -> Iterator[str]
     if points.listed:
         yield "Bars span P10 to P90."
     if len(others) > sum(_is_dominated(run, row) or not row["feasible"] for row in points.listed):
-        some = f"{len(others):,} of the " if len(others) < points.others else "the "
+        some = f"{len(others):,} of the " if len(others) + own < points.others else "the "
         kind = "designs that break a limit" if run.front.is_empty() else "dominated designs"
         axes = {points.columns.index(axis.column): axis for frame in frames for axis in frame[:2]}
         beyond = sum(not all(axis.holds(point[f"v{at}"]) for at, axis in axes.items()) for point in others)
-        yield f"Faint points are {some}{points.others:,} {kind}" + (
+        yield f"Faint points are {some}{points.others - own:,} {'other ' * bool(own)}{kind}" + (
             f" ({beyond:,} beyond the frame)." if beyond else "."
         )
     workload = run.space.workload
@@ -145,16 +172,17 @@ def _is_trade_off(space: Space, frame: Frame) -> bool:
     return {frame.x.column, frame.y.column} == set(space.objectives)
 
 
-def _panel(space: Space, points: Points, frame: Frame, place: int) -> Spec:
+def _panel(space: Space, points: Points, frame: Frame, place: int, *, zooms: bool = True) -> Spec:
     at_x, at_y = (points.columns.index(axis.column) for axis in frame[:2])
-    ticks = 8 if frame.width > 500 else 5
-    xy = {"x": frame.x.encoding(f"v{at_x}", ticks), "y": frame.y.encoding(f"v{at_y}")}
+    ticks, zoomed = 8 if frame.width > 500 else 5 if zooms else 4, f"zoom{place}" * zooms
+    xy = {"x": frame.x.encoding(f"v{at_x}", ticks, zoomed), "y": frame.y.encoding(f"v{at_y}", zoom=zoomed)}
     hover = f"hover{place}"
     pointed_at = {"type": "point", "on": "pointerover", "fields": ["id"]}
     zoom = {"type": "interval", "zoom": "wheel![event.shiftKey]"}
     cloud, today, front = (_dots(points, role, xy) for role in ("other", "today", "front"))
     layers = [
-        cloud | {"params": [{"name": f"zoom{place}", "select": zoom, "bind": "scales"}]},
+        cloud | {"params": [{"name": zoomed, "select": zoom, "bind": "scales"}] * zooms},
+        _dots(points, "own", xy),
         *_limit_lines(space, frame),
         *(_front_lines(space, points, frame, xy) if _is_trade_off(space, frame) else ()),
         *(_curves(space, points, frame, xy) if _has_curves(space, points, frame) else ()),
@@ -172,6 +200,7 @@ def _dots(points: Points, role: str, xy: Spec) -> Spec:
     faint = (36, 0.45) if points.others < 60 else (20, 0.3) if points.others < 1500 else (16, 0.24)
     marks: dict[str, Spec] = {
         "other": {"size": faint[0], "opacity": faint[1]},
+        "own": {"size": 30, "opacity": 0.85},
         "today": {"size": 42, "opacity": 1, "stroke": "white", "strokeWidth": 0.8},
         "front": {"size": 48, "opacity": 1, "stroke": INK, "strokeWidth": 0.7},
         "listed": {"size": 130, "opacity": 1, "stroke": INK, "strokeWidth": 1.5},
@@ -220,7 +249,9 @@ def _front_lines(space: Space, points: Points, frame: Frame, xy: Spec) -> Iterat
     mark = {"type": "line", "interpolate": step, "color": OTHER, "strokeWidth": 1.2, "clip": True}
     lines = {"datum.role == 'front'": mark}
     if any(point["role"] == "today" for point in points.drawn):
-        lines["datum.role != 'other' && datum.maturity == 'shipping'"] = mark | {"strokeDash": [4, 3]}
+        lines["(datum.role == 'front' || datum.role == 'today') && datum.maturity == 'shipping'"] = mark | {
+            "strokeDash": [4, 3]
+        }
     for kept, look in lines.items():
         yield {"data": {"name": "designs"}, "transform": [{"filter": kept}], "mark": look, "encoding": xy}
 
@@ -261,7 +292,7 @@ def _limit_lines(space: Space, frame: Frame) -> Iterator[Spec]:
 def _labels(points: Points, frame: Frame, xy: Spec) -> Iterator[Spec]:
     """Each number goes where it is clearest of the front and of the labels before it, on a leader line."""
     x, y = xy["x"]["field"], xy["y"]["field"]
-    solid = [{frame.x.column: p[x], frame.y.column: p[y]} for p in points.drawn if p["role"] != "other"]
+    solid = [{frame.x.column: p[x], frame.y.column: p[y]} for p in points.drawn if p["role"] in _OF_A_FRONT]
     taken = [(*frame.pixel(row), 6.0, 6.0) for row in [*solid[:: len(solid) // 200 + 1], *points.listed]]
     labels = []
     for row in sorted(points.listed[:MOST_LABELS], key=lambda row: not row["marks"]):

@@ -10,11 +10,12 @@ from jinja2.utils import htmlsafe_json_dumps
 from explorer import findings
 from explorer.analysis.answer import Answer, answer_of
 from explorer.analysis.shortlist import Row, extremes
-from explorer.analysis.subsets import whole_rows
+from explorer.analysis.subsets import best_first, costs, outline, whole_rows
 from explorer.charts.axes import OTHER, PALETTE, Spec, clipped
 from explorer.errors import InputError, suggest
 from explorer.runs.run import Run
 from explorer.schema.columns import split_quantile
+from explorer.scoring.pareto import non_dominated
 from explorer.space.space import Space
 from explorer.words import format as fmt
 from explorer.words.describe import describe, value_name
@@ -22,7 +23,7 @@ from explorer.workloads.kinds import KNOBS
 
 MOST_DOMINATED = 3_000
 MOST_ON_FRONT = 1_500
-MOST_BYTES = 1_600_000  # of hover text and figures, which a page holds
+MOST_BYTES = 1_400_000  # of hover text and figures, which a page holds
 MOST_PANELS = 4
 MOST_LABELS = 24
 
@@ -30,7 +31,9 @@ Point = dict[str, Any]
 
 
 class Points(NamedTuple):
-    """Each point has `role` ("front", "today" or "other"), `color`, `maturity` and the plotted columns."""
+    """Each point has a `role` ("front", "today", its accelerator's "own" front, or "other"), `color`,
+    `maturity` and the plotted columns. `best` marks the middle of an own front, which the frame must hold.
+    """
 
     pairs: list[tuple[str, str]]  # the x and y of each panel
     columns: list[str]
@@ -92,8 +95,11 @@ def points_of(run: Run, x: str | None, y: str | None, color: str | None) -> Poin
     columns = list(dict.fromkeys([*(name for pair in pairs for name in pair), *space.objectives]))
     plotted = pl.all_horizontal(pl.col(name).cast(float).is_finite() for pair in pairs for name in pair)
     listed = [row for row in numbered(answer_of(run)) if all(row[name] is not None for name in columns)]
-    roles = dict.fromkeys(_thinned(run.front_today), "today") | dict.fromkeys(_thinned(run.front), "front")
-    roles |= {row["design_id"]: _role(run, row["design_id"]) for row in listed}
+    own = _own_fronts(run, plotted)
+    roles = {one: "own" for front in own for one in _thinned(front, MOST_ON_FRONT // len(own))}
+    roles |= dict.fromkeys(_thinned(run.front_today), "today") | dict.fromkeys(_thinned(run.front), "front")
+    roles |= {one: _role(run, one, roles.get(one)) for one in (row["design_id"] for row in listed)}
+    best = {front["design_id"][len(front) // 2] for front in own}
     on_a_front = pl.col("design_id").is_in(pl.concat([run.front, run.front_today])["design_id"].implode())
     others = run.designs.filter(plotted, ~on_a_front, pl.col("feasible") | run.front.is_empty())
     ids = others.select("design_id").collect()["design_id"]
@@ -102,7 +108,8 @@ def points_of(run: Run, x: str | None, y: str | None, color: str | None) -> Poin
     rows = whole_rows(run, [*roles, *sample]).filter(plotted)
     colors, encoding = _colors(run, by, rows)
     drawn = [
-        _point(row, space, columns, roles.get(row["design_id"])) | {"color": shade}
+        _point(row, space, columns, roles.get(row["design_id"]))
+        | {"color": shade, "best": int(row["design_id"] in best)}
         for row, shade in zip(rows.to_dicts(), colors, strict=True)
     ]
     return Points(
@@ -116,14 +123,23 @@ def _usual_color(space: Space) -> str:
     return "accelerator" if "accelerator" in space.axes or not named else named[0]
 
 
-def _role(run: Run, design_id: str) -> str:
+def _own_fronts(run: Run, plotted: pl.Expr) -> list[pl.DataFrame]:
+    """Of each accelerator, where there are several."""
+    objectives = run.space.objectives
+    found = best_first(outline(run, plotted & pl.col("feasible"), "accelerator").drop_nulls(), objectives)
+    groups = found.partition_by("accelerator", maintain_order=True)
+    return [one.filter(non_dominated(costs(one, objectives))) for one in groups if len(groups) > 1]
+
+
+def _role(run: Run, design_id: str, known: str | None) -> str:
     if design_id in run.front["design_id"]:
         return "front"
-    return "today" if design_id in run.front_today["design_id"] else "other"
+    return "today" if design_id in run.front_today["design_id"] else known or "other"
 
 
-def _thinned(front: pl.DataFrame) -> list[str]:
-    return front["design_id"].gather_every(len(front) // MOST_ON_FRONT + 1).to_list()
+def _thinned(front: pl.DataFrame, most: int = MOST_ON_FRONT) -> list[str]:
+    ids = front["design_id"]
+    return [*ids.gather_every(len(ids) // most + 1), *ids[-1:], *ids[len(ids) // 2 :][:1]]
 
 
 def _point(row: Row, space: Space, columns: Sequence[str], role: str | None) -> Point:
@@ -157,7 +173,11 @@ def _within_size(points: list[Point], listed: Sequence[Row]) -> list[Point]:
     """Fewer points where long names or many objectives would make a page too large."""
     named = {row["design_id"][: findings.ID_LENGTH] for row in listed[:MOST_LABELS]}
     step = len(htmlsafe_json_dumps(points)) // MOST_BYTES + 1
-    return [point for place, point in enumerate(points) if place % step == 0 or point["id"] in named]
+    return [
+        point
+        for place, point in enumerate(points)
+        if place % step == 0 or point["id"] in named or point["best"]
+    ]
 
 
 def _colors(run: Run, by: str, rows: pl.DataFrame) -> tuple[list[Any], Spec]:

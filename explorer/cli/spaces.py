@@ -139,6 +139,7 @@ def evaluate(
         *rent_first(loaded, row),
         *rounding(loaded, row),
         *memory_edge(row),
+        *(job.notes(row) if (job := (other or loaded).workload).prefixed else ()),
         *software_limits(loaded.with_workload(other) if other else loaded, row),
     ]
     show(row, partial(design_text, workload=(other or loaded).workload, notes=notes), as_json)

@@ -183,6 +183,12 @@ def _included_parts(nominal: Figures, accelerator: str) -> tuple[float, float, f
     return share * parts_usd, share * parts_w - chips_w, ratio
 
 
+def least_whole_price_usd(nominal: Figures, accelerator: str) -> float:
+    """The system price below which the prices of its parts shrink with it."""
+    parts_usd, _, ratio = _included_parts(nominal, accelerator)
+    return parts_usd / ratio / _MOST_FOR_PARTS
+
+
 def drawn_machine(figures: Figures, machine: Machine, names: Names) -> Machine:
     """What is bought follows from the nominal figures; only its prices and rates are drawn."""
     gpu = machine.hw.gpu

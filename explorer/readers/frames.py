@@ -133,6 +133,8 @@ def times_s(frame: pl.DataFrame, heading: str, unit: str) -> NDArray[Any]:
     if np.isfinite(times).mean() <= MOST_LEFT_OUT:
         return _dates_s(frame[heading])
     typical = np.median(times[np.isfinite(times)])
+    if 19e12 < typical < 22e12:  # 20260302080000
+        return _dates_s(frame[heading].cast(pl.String).str.to_datetime("%Y%m%d%H%M%S", strict=False))
     # Mooncake's layout, which other tools also write, counts whole milliseconds.
     mooncake = {"timestamp", "input_length"} <= {*frame.columns} and not np.any(times[np.isfinite(times)] % 1)
     shown = next((unit_s for least, unit_s in _EPOCHS_S if typical >= least), 1e-3 if mooncake else 1.0)

@@ -1,5 +1,6 @@
 """Read a trace of jobs: Slurm's `sacct --parsable2`, or any table with a time, a duration and GPUs."""
 
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,12 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from explorer.errors import InputError
-from explorer.model.arrays import DAY_S, YEAR_S
+from explorer.model.arrays import DAY_S, HOUR_S, YEAR_S
 from explorer.readers.frames import MOST_LEFT_OUT, UNITS_S, find, numbers, read_frame, times_s
 
 MOST_GPUS = 2**22
 LONGEST_S = 10 * YEAR_S
-SACCT = "sacct --allusers --parsable2 --format=JobID,State,Submit,Start,Elapsed,AllocTRES"
+SACCT = "sacct --allusers --parsable2 --starttime DATE --format=JobID,State,Submit,Start,Elapsed,AllocTRES"
 
 # Without case, spaces or punctuation; the first that is there is taken.
 _SUBMITS = (
@@ -22,9 +23,11 @@ _SUBMITS = (
 )
 _STARTS = "start starttime startedat started timestart"
 _ENDS = "end endtime endedat ended finish finishtime finishedat timeend"
-_DURATIONS = "elapsedraw elapsed elapsedtime duration runtime run runningtime jobduration walltime length"
+_DURATIONS = "elapsedraw elapsed elapsedtime duration runtime runningtime jobduration walltime"
+_IDS = "jobid jobidraw"
 _GPUS = "gpus gpunum numgpu numgpus ngpus ngpu gpucount numberofgpus allocgpus reqgpus gpusrequested gpu"
-_TRES = "alloctres tresalloc allocgres reqtres reqgres tres gres"
+_FOR_EACH_SERVER = "reqgres gres trespernode"
+_TRES = f"alloctres tresalloc allocgres reqtres tres {_FOR_EACH_SERVER}"
 _KNOWN = " ".join((_SUBMITS, _STARTS, _ENDS, _DURATIONS, _GPUS, _TRES, "jobid state"))
 _CLOCK = r"^(?:(\d+)(?:-|\+| days?,? ))?(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)$"
 
@@ -50,8 +53,36 @@ def _durations_s(frame: pl.DataFrame, heading: str, unit: str) -> Vector:
         return np.asarray(frame[heading].dt.total_milliseconds() / 1e3)
     parts = _text(frame, heading).str.extract_groups(_CLOCK).struct.unnest().cast(pl.Float64).to_numpy()
     clock_s = np.nan_to_num(parts[:, :2]) @ [DAY_S, 3600] + parts[:, 2:] @ [60, 1]
-    plain = numbers(frame[heading], whole=False) * (UNITS_S.get(unit) or 1.0)
+    unit_s = UNITS_S.get(unit) or 1.0
+    clock_s = np.where(np.isnan(parts[:, 1]) & (unit_s == HOUR_S), 60 * clock_s, clock_s)  # hours:minutes
+    commas = _text(frame, heading).filter(_text(frame, heading).str.contains(","))
+    grouped = unit_s <= 1 and len(commas) > 0 and commas.str.contains(r"^\d{1,3}(,\d{3})+$").all()
+    plain = numbers(frame[heading], whole=grouped) * unit_s
     return np.asarray(np.where(np.isnan(clock_s), plain, clock_s))
+
+
+def _times_s(frame: pl.DataFrame, heading: str, unit: str) -> Vector:
+    """A spreadsheet counts its dates in days since 1900."""
+    values = numbers(frame[heading], whole=False)
+    known = values[np.isfinite(values)]
+    in_days = not unit and len(known) and ((known > 36_500) & (known < 55_000)).all() and (known % 1).any()
+    return values * DAY_S if in_days else times_s(frame, heading, unit)
+
+
+def _run_times(path: Path, frame: pl.DataFrame) -> tuple[str, Vector] | None:
+    """Where a duration is not the time from start to end, it is what was asked for, or in another unit."""
+    start, end = (find(frame, names, tuple(UNITS_S)) for names in (_STARTS, _ENDS))
+    between = (end[0], _times_s(frame, *end) - _times_s(frame, *start)) if start and end else None
+    if not (duration := find(frame, _DURATIONS, tuple(UNITS_S)) or find(frame, "hours")):
+        return between
+    run_s = _durations_s(frame, duration[0], "hours" if duration == find(frame, "hours") else duration[1])
+    both: Any = np.flatnonzero((between[1] > 0) & (run_s > 0)) if between else []
+    if between and len(both) and not 0.8 < np.median(run_s[both] / between[1][both]) < 1.25:
+        warnings.warn(
+            f"{path.name}: {duration[0]!r} is not the time from start to end, which is used", stacklevel=2
+        )
+        return between
+    return duration[0], run_s
 
 
 def _tres_gpus(cells: pl.Series) -> Vector:
@@ -67,18 +98,17 @@ def _tres_gpus(cells: pl.Series) -> Vector:
 
 def _columns(path: Path, frame: pl.DataFrame) -> dict[str, tuple[str, Vector]]:
     """The heading and the values of each of the three."""
-    found, start, end = {}, find(frame, _STARTS, tuple(UNITS_S)), find(frame, _ENDS, tuple(UNITS_S))
-    if submit := find(frame, _SUBMITS, tuple(UNITS_S)) or start:
-        found["submit_time"] = submit[0], times_s(frame, *submit)
-    if duration := find(frame, _DURATIONS, tuple(UNITS_S)) or find(frame, "hours"):
-        unit = duration[1] or ("hours" if duration == find(frame, "hours") else "")
-        found["duration"] = duration[0], _durations_s(frame, duration[0], unit)
-    elif start and end:
-        found["duration"] = end[0], times_s(frame, *end) - times_s(frame, *start)
+    found = {}
+    if submit := find(frame, f"{_SUBMITS} {_STARTS}", tuple(UNITS_S)):
+        found["submit_time"] = submit[0], _times_s(frame, *submit)
+    if run_times := _run_times(path, frame):
+        found["duration"] = run_times
     if gpus := find(frame, _GPUS):
         found["gpus"] = gpus[0], np.ceil(numbers(frame[gpus[0]], whole=False))
     elif tres := find(frame, _TRES):
-        found["gpus"] = tres[0], _tres_gpus(_text(frame, tres[0]))
+        servers = find(frame, "nnodes nodes numnodes") if tres == find(frame, _FOR_EACH_SERVER) else None
+        times = numbers(frame[servers[0]], whole=True) if servers else 1
+        found["gpus"] = tres[0], times * _tres_gpus(_text(frame, tres[0]))
     if missing := [name for name in ("submit_time", "duration", "gpus") if name not in found]:
         has = ", ".join(" ".join(heading.split())[:60] for heading in frame.columns[:12])
         raise InputError(
@@ -88,11 +118,28 @@ def _columns(path: Path, frame: pl.DataFrame) -> dict[str, tuple[str, Vector]]:
     return found
 
 
-def _steps(frame: pl.DataFrame) -> Vector:
+def _steps(path: Path, frame: pl.DataFrame) -> Vector:
     """Slurm's steps, as 5001.batch, which lie within their jobs."""
-    if not ((ids := find(frame, "jobid jobidraw")) and find(frame, _TRES)):
+    if ids := find(frame, _IDS):
+        cells = _text(frame, ids[0])
+        jobs, named = cells.str.extract(r"^(\d[\d_+]*)\.\w+$"), cells.str.contains(r"\.(batch|extern)$")
+        return (jobs.is_in(cells.implode()) | named).fill_null(False).to_numpy()
+    if (names := find(frame, "jobname")) and _text(frame, names[0]).is_in(["batch", "extern"]).any():
+        raise InputError(f"{path}: has job steps, and no JobID to tell them from jobs; save `{SACCT}`")
+    return np.zeros(len(frame), bool)
+
+
+def _repeated(frame: pl.DataFrame, submit_s: Vector) -> Vector:
+    """As where two dumps overlap. The later row has more of a job that was still running."""
+    if not (ids := find(frame, _IDS)):
         return np.zeros(len(frame), bool)
-    return _text(frame, ids[0]).str.contains(r"^\d[\d_+]*\.\w+").fill_null(False).to_numpy()
+    starts = [frame[one[0]].alias("start") for one in [find(frame, _STARTS)] if one]
+    keys = pl.DataFrame([frame[ids[0]].alias("id"), pl.Series("submit", submit_s), *starts])
+    return (
+        keys.select(~pl.struct(pl.all()).is_last_distinct() & pl.col("id").is_not_null())
+        .to_series()
+        .to_numpy()
+    )
 
 
 def _never_ran(frame: pl.DataFrame, run_s: Vector) -> Vector:
@@ -112,7 +159,8 @@ def read_jobs(path: Path) -> Trace:
     sound = [np.isfinite(submit_s), (run_s >= 0) & (run_s < LONGEST_S), (gpus >= 0) & (gpus <= MOST_GPUS)]
     kept, left_out = np.ones(len(frame), bool), {}
     causes = {
-        "of job steps": _steps(frame),
+        "of job steps": _steps(path, frame),
+        "that are repeated": _repeated(frame, submit_s),
         "of jobs that never ran": _never_ran(frame, run_s),
         "of jobs without GPUs": (gpus == 0) & sound[0] & sound[1],
     }

@@ -25,6 +25,7 @@ class Value(NamedTuple):
     name: str
     color: str | None
     on_front: int
+    is_baseline: bool
     gaps: list[float | None]  # on each objective; empty where no design with this value is feasible
     unsold: str  # the maturity of its designs, where none of them ships
 
@@ -33,6 +34,8 @@ class Card(NamedTuple):
     knob: str
     title: str
     summary: str
+    baseline: str
+    slight: bool
     equal: bool  # the gaps are each at no loss on the other objectives; else they come together
     values: list[Value]
     left_out: int
@@ -42,7 +45,7 @@ class Card(NamedTuple):
 def knob_cards(space: Space, worth: Worth) -> list[Card]:
     """The knob that matters most first. The size has no card: it is a place on the front."""
     knobs = [one for one in worth["knobs"] if one["knob"] != "gpus"]
-    knobs.sort(key=lambda one: -_stake(space, one))
+    knobs.sort(key=lambda one: -_stake(one))
     # Such as the size of a pool that hardly any good design has.
     moot = [one for one in knobs if 2 * one["no_effect"] > worth["front_designs"]]
     live = [one for one in knobs if one not in moot]
@@ -50,28 +53,28 @@ def knob_cards(space: Space, worth: Worth) -> list[Card]:
     return cards + [_card(space, one, charted=False) for one in moot]
 
 
-def _gap(space: Space, value: ValueWorth) -> float:
-    equal = [gap for gap in value["worse_by"].values() if gap is not None]
-    near = [cost_sign(space, name) * gap for name, gap in value["nearest"].items()]
-    return min(equal) if equal else max(near, default=1.0)
+def _gap(value: ValueWorth) -> float:
+    """What a value gives up at the least, against the baseline."""
+    losses = [abs(gap) for gap in value["change"].values() if gap is not None]
+    return min(losses, default=1.0)
 
 
-def _stake(space: Space, knob: KnobWorth) -> float:
-    return max((_gap(space, value) for value in knob["values"] if value["front"]), default=0.0)
+def _stake(knob: KnobWorth) -> float:
+    return max((_gap(value) for value in knob["values"] if value["front"]), default=0.0)
 
 
 def _card(space: Space, knob: KnobWorth, *, charted: bool) -> Card:
     values = knob["values"]
     if len(values) > MOST_VALUES:
-        values = sorted(values, key=lambda value: _gap(space, value))[:MOST_VALUES]
-    charted &= len(space.objectives) > 1 and len(values) <= len(PALETTE) and _stake(space, knob) >= VISIBLE
-    equal = all(set(value["worse_by"].values()) != {None} for value in values if value["front"])
+        values = sorted(values, key=lambda value: _gap(value))[:MOST_VALUES]
+    charted &= len(space.objectives) > 1 and len(values) <= len(PALETTE) and _stake(knob) >= VISIBLE
     rows = [
         Value(
             name=shown(knob["knob"], value["value"]),
             color=PALETTE[place] if charted else None,
             on_front=value["on_front"],
-            gaps=[*(value["worse_by"] if equal else value["nearest"]).values()] if value["front"] else [],
+            is_baseline=bool(value["change"]) and value["value"] == knob["baseline"],
+            gaps=[*value["change"].values()],
             unsold=_unsold(value),
         )
         for place, value in enumerate(values)
@@ -80,7 +83,19 @@ def _card(space: Space, knob: KnobWorth, *, charted: bool) -> Card:
         _chart(space, {row.name: value for row, value in zip(rows, values, strict=True)}) if charted else None
     )
     summary, left_out = clipped(knob["summary"], 400), len(knob["values"]) - len(values)
-    return Card(knob["knob"], fmt.label(knob["knob"]), summary, equal, rows, left_out, chart)
+    design = knob["baseline_design"]
+    baseline = clipped(design, 120) if design else shown(knob["knob"], knob["baseline"])
+    return Card(
+        knob["knob"],
+        fmt.label(knob["knob"]),
+        summary,
+        baseline,
+        knob["slight"],
+        not design,
+        rows,
+        left_out,
+        chart,
+    )
 
 
 def _unsold(value: ValueWorth) -> str:

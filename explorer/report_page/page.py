@@ -1,7 +1,8 @@
 """The report: one HTML page that needs no network."""
 
-import re
+import datetime
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,19 +16,23 @@ from explorer.analysis.subject import runs, weighed_columns
 from explorer.analysis.worth import worth
 from explorer.catalog.entries import Entry, Figure
 from explorer.charts.axes import clipped
-from explorer.charts.pareto import pareto_spec
+from explorer.charts.pareto import pareto_spec, reading_of
 from explorer.charts.pictures import checked_path, page
 from explorer.charts.points import MOST_LABELS, numbered
+from explorer.cluster.coverage import work_of
 from explorer.cluster.machine import PARTS, part_names
 from explorer.outputs import write_file
+from explorer.report_page import words
 from explorer.report_page.knob_cards import knob_cards
+from explorer.report_page.live import live_data
 from explorer.report_page.network import Drawing, network_drawing
 from explorer.runs.run import Run
 from explorer.space.space import Space
 from explorer.version import __version__
 from explorer.words import format as fmt
-from explorer.words.describe import headline, plan_lines, value_name
-from explorer.workloads.kinds import KNOBS, column_named
+from explorer.words.describe import headline, value_name
+from explorer.workloads.kinds import KNOBS
+from explorer.workloads.mix.kind import Mix
 
 MOST_SUBJECTS = 3
 MOST_OPTIONS = 150
@@ -36,7 +41,6 @@ MOST_CHOICES = 30
 _NETWORK_PARTS = ("scale_out", "nic", "switch", "optics", "nic_optics", "pluggable", "copper")
 # A part is not bought where its knob is "none".
 _BOUGHT_BY = dict.fromkeys(_NETWORK_PARTS, "scale_out") | {"drive": "local_storage", "pool": "memory_pool"}
-_COLUMN_NAME = re.compile(r"(?<![\w.])[a-z][a-z0-9]*(?:_[a-z0-9]+)+\b")
 
 
 class Subject(NamedTuple):
@@ -56,6 +60,8 @@ def write_report(run: Run, out: Path) -> Path:
     cards = knob_cards(space, worths) if worths else []
     charts = {"front": pareto_spec(run, titled=False)}
     charts |= {f"worth-{card.knob}": card.chart for card in cards if card.chart}
+    columns, said = _table_columns(space), verdict.verdict_of(run)
+    named = [*map(fmt.title, (*columns, *space.limits)), space.workload.legend, said.sentence if said else ""]
     content = page(
         "report.html",
         charts,
@@ -63,14 +69,20 @@ def write_report(run: Run, out: Path) -> Path:
         run=run,
         space=space,
         found=found._replace(options=found.options[:MOST_OPTIONS]),
-        said=verdict.verdict_of(run),
+        said=said,
+        live=live_data(run, listed),
+        reading=reading_of(run),
+        terms=words.terms_in(" ".join(named)),
+        in_words=partial(words.in_words, space),
+        today=datetime.date.today().isoformat(),
         weighed=weighed_columns(space),
         options_left_out=max(len(found.options) - MOST_OPTIONS, 0),
         numbers={row["design_id"]: row["number"] for row in listed},
-        columns=_table_columns(space),
+        columns=columns,
         subjects=[_subject(run, row) for row in _subject_rows(found)],
         worth=worths,
-        cards=cards,
+        cards=[card for card in cards if not card.slight],
+        slight=[card.title for card in cards if card.slight],
         choices=dict(_choices(space)),
         entries=_entries(space, listed[:MOST_LABELS]),
         version=__version__,
@@ -113,10 +125,18 @@ def _choices(space: Space) -> Iterator[tuple[str, str]]:
             )
 
 
+def _families(space: Space) -> set[str]:
+    """The entries of the model's error that its work may draw on."""
+    work = space.workload
+    kinds = {one.work.kind for one in work.members} if isinstance(work, Mix) else {work.kind}
+    kinds = {"training" if kind == "jobs" else kind for kind in kinds}
+    return {name for name in space.catalog.entries("error") if work_of(name) in kinds}
+
+
 def _entries(space: Space, rows: Sequence[Row]) -> list[Entry]:
     """The catalogue entries behind these designs, the assumptions first."""
     catalog = space.catalog
-    used = {("assumptions", "default")} | {("error", name) for name in catalog.entries("error")}
+    used = {("assumptions", "default")} | {("error", name) for name in _families(space)}
     for row in rows:
         unbought = [part for part, knob in _BOUGHT_BY.items() if row[knob] == "none"]
         used |= {
@@ -134,15 +154,6 @@ def _figure_text(figure: Figure, amount: float) -> str:
     return f"{sign}{amount / usd:,.0f}" if abs(amount / usd) >= 1e4 else f"{sign}{amount / usd:,.4g}"
 
 
-def _in_words(sentence: str) -> str:
-    """With each result column's name as it is said."""
-    said = _COLUMN_NAME.sub(
-        lambda one: findings.lower_title(one[0]) if column_named(one[0]) else one[0], sentence
-    )
-    said, first = said.replace("`", ""), _COLUMN_NAME.match(sentence)
-    return said[:1].upper() + said[1:] if first and column_named(first[0]) else said
-
-
 _HELPERS: dict[str, Any] = {
     "findings": findings,
     "cash_titles": TITLES,
@@ -150,10 +161,9 @@ _HELPERS: dict[str, Any] = {
     "fmt": fmt,
     "wording": wording,
     "headline": headline,
-    "plan_lines": plan_lines,
     "value_name": value_name,
     "clipped": clipped,
-    "in_words": _in_words,
+    "words": words,
     "nearest_words": findings.nearest_words,
     "figure_text": _figure_text,
 }

@@ -79,8 +79,8 @@ CLUSTER_COLUMNS = group(
     tco_usd=_usd("All that is paid over `lifetime_years`, less resale, undiscounted", headline=True,
                  title="Lifetime cost", wins="costs less over its life", remedy=_SMALLER),
     rent_tco_usd=_usd("The same GPU-hours of work, rented", title="Lifetime cost if rented"),
-    utilization=number("", "Share of the GPU-hours that have work: the assumption, or for several workloads "
-                       "or a queue a result", share=True, more_is_better=True,
+    utilization=number("", "Share of the GPU-hours that have work: the assumption; with traffic, several "
+                       "workloads or a queue, a result", share=True, more_is_better=True,
                        remedy="take fewer GPUs"),
     usd_per_gpu_hour=number("USD/GPU-h", "All costs of ownership, over the hours with work", headline=True,
                             title="Cost per GPU-hour", wins="costs less for a GPU-hour"),

@@ -18,7 +18,7 @@ from explorer.cluster.maturity import reasons
 from explorer.cluster.model_error import Gap, error_factor, gap_of
 from explorer.cluster.plant import Plant
 from explorer.cluster.records import best_of_each, per_design, rows_of
-from explorer.model.arrays import Array
+from explorer.model.arrays import TINY, Array
 from explorer.schema.batch import Vector, distinct_of, each
 from explorer.schema.bounds import check_bound
 from explorer.schema.columns import QUANTILES, split_quantile
@@ -134,7 +134,14 @@ class Scorer:
     def trace(self, solved: Solved, figures: Figures, wanted: Collection[str] | None = None) -> Trace:
         """The plans stay fixed, whatever the figures. Beyond the goals, only columns `wanted` are sure."""
         plant, allocation = solved.clusters.under(figures)
-        return Trace(plant, allocation, plant.columns | self.outcomes(solved, figures, allocation, wanted))
+        columns = plant.columns | self.outcomes(solved, figures, allocation, wanted)
+        if (held := self.job.held_gpus(solved.designs)) is not None:
+            # Alone, a fleet that is owned stays on all day. One that is rented would follow the traffic.
+            needed = 1 - (allocation.gpus - held.mean(axis=1, keepdims=True)) / solved.designs.gpus
+            own_usd_per_s = plant.rates.usd_per_busy_s * columns["utilization"]
+            columns |= {name: needed * columns[name] for name in ("utilization", "rent_tco_usd")}
+            columns["breakeven_utilization"] = own_usd_per_s / np.maximum(plant.rates.rental_usd_per_s, TINY)
+        return Trace(plant, allocation, columns)
 
     def outcomes(
         self, solved: Solved, figures: Figures, allocation: Allocation, wanted: Collection[str] | None

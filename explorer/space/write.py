@@ -39,7 +39,14 @@ def fixed_space_toml(space: Space, row_or_design: Mapping[str, Any]) -> str:
         *_overrides(space.catalog),
         *_models(space),
         ("[objectives]", _objectives(space)),
-        ("[limits]", {column: _present(limit._asdict()) for column, limit in space.limits.items()}),
+        (
+            "[limits]",
+            {
+                column: _present(limit._asdict())
+                for column, limit in space.limits.items()
+                if limit != (None, space.workload.most.get(column))
+            },
+        ),
     ]
     return toml_text(f"# Design {design['design_id']}\nname = {toml_value(space.name)}", sections)
 

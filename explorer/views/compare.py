@@ -54,15 +54,14 @@ def breakeven_text(result: Breakeven) -> str:
     metric, field = result["metric"], result["vary"].rpartition(".")[2]
     samples = [(one["value"], one["a"], one["b"], "") for one in result["curve"]]
     samples += [(tie["value"], tie["metric_a"], tie["metric_b"], "tie") for tie in result["ties"]]
-    rows = [
-        [
-            amount(value, result["unit"]),
-            fmt.value(metric, a),
-            fmt.value(metric, b),
-            "now" if value == result["current"] else note,
-        ]
-        for value, a, b, note in sorted(samples, key=lambda sample: sample[0])
-    ]
+    # Values that read alike have one row.
+    by_text: dict[str, list[str]] = {}
+    for value, a, b, note in sorted(samples, key=lambda sample: sample[0]):
+        text, mark = amount(value, result["unit"]), note or "now" * (value == result["current"])
+        if mark or text not in by_text:
+            marks = dict.fromkeys(filter(None, [by_text.get(text, [""])[-1], mark]))
+            by_text[text] = [text, fmt.value(metric, a), fmt.value(metric, b), ", ".join(marks)]
+    rows = list(by_text.values())
     curve = [] if result["outcome"] == "no effect" else table([[field, "A", "B", ""], *rows])
     return page(
         _both(result),
@@ -86,12 +85,15 @@ def _knob(knob: KnobWorth, objectives: Sequence[str], *, designs: bool) -> Itera
             yield ""
             yield wrapped(f"{setting(one['value'])}: {one['summary']}", "  ", "    ")
             yield from _designs(one)
-    elif any(one["nearest"] for one in knob["values"]):
+    elif any(one["change"] for one in knob["values"]) and not knob["slight"]:
         # Four columns of gaps is all that fits; the JSON has the rest.
         shown = objectives[:4]
         titles = [textwrap.wrap(fmt.title(name), 40 // len(shown)) for name in shown]
         header = zip_longest([""], ["On", "front"] if len(shown) > 2 else ["On front"], *titles, fillvalue="")
-        rows = [[_value(one), f"{one['on_front']:,}", *_gaps(one, shown)] for one in knob["values"]]
+        rows = [[_value(one), f"{one['on_front']:,}", *_gaps(knob, one, shown)] for one in knob["values"]]
+        equal = ", with the rest equal" * (len(objectives) > 1)
+        against = knob["baseline_design"] or f"{setting(knob['baseline'])}{equal}"
+        yield wrapped(f"Against {against}:", "  ")
         yield from table([*header, *rows])
 
 
@@ -100,13 +102,13 @@ def _value(one: ValueWorth) -> str:
     return _short(setting(one["value"])) + (mark(one["front"][0]) if unsold else "")
 
 
-def _gaps(one: ValueWorth, objectives: Sequence[str]) -> list[str]:
+def _gaps(knob: KnobWorth, one: ValueWorth, objectives: Sequence[str]) -> list[str]:
     if not one["front"]:
         return ["infeasible", *[""] * (len(objectives) - 1)]
-    gaps = [one["worse_by"][name] for name in objectives]
-    if all(gap is None for gap in gaps):
-        return [f"({relative(one['nearest'][name], signed=True)})" for name in objectives]
-    return [MISSING if gap is None else relative(gap) for gap in gaps]
+    if one["value"] == knob["baseline"]:
+        return ["baseline", *[""] * (len(objectives) - 1)]
+    gaps = [one["change"][name] for name in objectives]
+    return [MISSING if gap is None else relative(gap, signed=True) for gap in gaps]
 
 
 def _designs(one: ValueWorth) -> Iterator[str]:
@@ -117,9 +119,10 @@ def _designs(one: ValueWorth) -> Iterator[str]:
 
 
 def _legend(result: Worth) -> Iterator[str]:
-    if len(result["objectives"]) <= 2:
-        yield "A percentage says how much worse a value typically is than the best, with the rest equal."
-    yield "Brackets hold the change from a typical front design to the nearest one with that value."
+    yield (
+        "With the rest equal, a percentage is the median change in one objective at no loss on the other. "
+        "Against one design, the changes to the nearest with that value come together."
+    )
     if result["extra_designs"]:
         yield f"{result['extra_designs']:,} extra designs, not in the run, were scored for fairness."
     if not result["fair"]:

@@ -204,6 +204,10 @@ class Workload(Work, Generic[Plans]):
         """What its nominal columns add to its claim."""
         return Timing()
 
+    def held_gpus(self, solved: Plans) -> Vector | None:
+        """In each 24th of a day, the busiest first, as (designs, 24); None if it always holds them all."""
+        return None
+
     def own_reason(self, row: Row) -> tuple[str, str] | None:
         """For a row that breaks a limit: `violated` and `reason`, where it can say them better."""
         return None

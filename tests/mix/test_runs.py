@@ -57,8 +57,8 @@ def test_a_design_exports_as_a_space_and_as_each_workloads_script(run, best, tmp
     explorer.export(run, best["design_id"], "space", out=(path := tmp_path / "one.toml"))
     again = explorer.evaluate(path, draws=32)
     assert again == pytest.approx({name: best[name] for name in again})
-    faster = explorer.evaluate(explorer.load_space(path, ["workload.train.deadline_days=8"]), draws=1)
-    assert faster["train_gpus"] > best["train_gpus"]
+    slower = explorer.evaluate(explorer.load_space(path, ["workload.train.deadline_days=40"]), draws=1)
+    assert slower["train_gpus"] < best["train_gpus"]
     assert "vllm serve" in explorer.export(run, best["design_id"], "vllm")["text"]
     assert (
         f"--nnodes {best['train_gpus'] // 8} " in explorer.export(run, best["design_id"], "megatron")["text"]

@@ -85,6 +85,35 @@ def test_runs_that_follow_each_other_take_turns_on_the_same_gpus():
     assert row["utilization"] == pytest.approx(6 * row["tune_days_to_finish"] / 365)
 
 
+def test_runs_that_follow_each_other_are_sized_to_end_together_in_time():
+    first = TRAIN | {"runs_per_year": 12, "deadline_days": 30}
+    row = row_of(first, TRAIN | {"name": "tune", "after": "train", "deadline_days": 25}, gpus=512)
+    assert row["feasible"] and 15 < row["tune_days_to_finish"] < 365 / 12 and row["free_gpus"] > 400
+
+
+def test_a_limit_on_a_run_is_met_before_the_rest_is_shared():
+    assert row_of(TRAIN, JOBS, gpus=256)["train_days_to_train"] > 2.8
+    assert row_of(TRAIN, JOBS, gpus=256, limits={"train_days_to_train": {"max": 2.8}})["feasible"]
+    reason = row_of(TRAIN, JOBS, gpus=80, limits={"lab_wait_mean_hours": {"max": 0.01}})["reason"]
+    assert "shared with train" in reason
+
+
+@pytest.mark.parametrize("run", [TRAIN, QUARTERLY | {"tokens": "5B"}])
+def test_without_a_fabric_a_run_stays_in_one_domain(run):
+    row = row_of(run, JOBS | {"max_job_gpus": 8}, cluster={"scale_out": "none"})
+    assert row["feasible"] and row["train_gpus"] <= 8 and row["train_gpus"] + row["lab_gpus"] == 128
+
+
+def test_a_service_alone_is_rented_only_for_the_hours_of_its_traffic():
+    alone = explorer.evaluate(
+        mix_of(gpus=32) | {"workload": {k: v for k, v in CHAT.items() if k != "name"}}, draws=1
+    )
+    mixed = row_of(CHAT | {"gpus": 32}, gpus=32)
+    names = ("utilization", "rent_tco_usd")
+    assert [alone[name] for name in names] == pytest.approx([mixed[name] for name in names])
+    assert alone["utilization"] < 0.6
+
+
 def test_queues_share_a_scheduler_by_priority():
     half = JOBS | {"jobs_per_day": 220}
     row = row_of(half | {"name": "small", "priority": 2}, half | {"name": "large", "jobs_per_day": 230})

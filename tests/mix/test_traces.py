@@ -47,6 +47,15 @@ def test_sacct_has_four_jobs_and_the_rest_is_counted():
 
 
 LAYOUTS = {
+    "thousands": table("submit,duration,gpus", lambda at, s, n: f'{at:%Y%m%d%H%M%S},"{s:,}",{n}'),
+    "serial days": table(
+        "submit,duration_hours,gpus",
+        lambda at, s, n: f"{at.timestamp() / 86400 + 25569!r},{s // 3600}:{s % 3600 // 60:02},{n}",
+    ),
+    "for each server": table(
+        "submit,duration,nodes,gres",
+        lambda at, s, n: f"{at.timestamp()},{s},{-(-n // 8)},gpu:a100:{min(n, 8)}",
+    ),
     "unsorted": plain(JOBS[::-1]),
     "gzip": gzip.compress(plain().encode()),
     "milliseconds": table(
@@ -64,7 +73,9 @@ LAYOUTS = {
     ),
     "typed": table(
         "JobID|JobName|Submit|Elapsed|AllocTRES|",
-        lambda at, s, n: f'7|"a|{at:%Y-%m-%dT%H:%M:%S}|{clock(s)}|gres/gpu:h100={n},gres/gpumem=80G,node=1|',
+        lambda at, s, n: (
+            f'{at:%d%H%M}|"a|{at:%Y-%m-%dT%H:%M:%S}|{clock(s)}|gres/gpu:h100={n},gres/gpumem=80G,node=1|'
+        ),
     ),
 }
 
@@ -73,8 +84,19 @@ LAYOUTS = {
 def test_other_layouts_give_the_same_jobs(tmp_path, layout):
     trace = read_jobs(written(tmp_path, LAYOUTS[layout]))
     expected = [((at - START).total_seconds(), seconds, gpus) for at, seconds, gpus in JOBS]
-    assert np.column_stack(trace[:3]) == pytest.approx(np.array(expected))
+    assert np.column_stack(trace[:3]) == pytest.approx(np.array(expected), abs=1e-3)
     assert not trace.left_out
+
+
+def test_a_time_that_was_only_asked_for_steps_and_repeats_are_not_counted_as_work(tmp_path):
+    def line(at, seconds, gpus):
+        job, times = f"{at:%d%H%M}", f"{at.timestamp()},{at.timestamp() + seconds},48:00:00,{gpus}"
+        return f"{job},{times}\n{job}.0,{times}"
+
+    with pytest.warns(UserWarning, match="'walltime' is not the time from start to end"):
+        trace = read_jobs(written(tmp_path, table("JobID,start,end,walltime,gpus", line, JOBS + JOBS[:50])))
+    assert trace.run_s.tolist() == [seconds for _, seconds, _ in JOBS]
+    assert trace.left_out == {"of job steps": 250, "that are repeated": 50}
 
 
 def test_a_row_that_is_cut_short_is_counted_and_not_misread(tmp_path):

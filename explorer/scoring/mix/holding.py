@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from explorer.cluster.records import per_design
-from explorer.model.arrays import DAY_S, Array, count_up
+from explorer.model.arrays import DAY_S, Array
 from explorer.model.queue.calendar import Loans, Runs
 from explorer.schema.batch import Vector
 from explorer.scoring.score import Solved
+from explorer.workloads.base import Workload
 from explorer.workloads.mix.kind import Mix
 from explorer.workloads.mix.member import DAYS, Member
-from explorer.workloads.serving.inputs import deployment_of
-from explorer.workloads.serving.traffic.kind import TrafficServing
 
 PARTS_OF_A_DAY = 24
 
@@ -24,16 +23,10 @@ def share_of(part: Solved) -> Vector:
 
 
 def held_by_hour(member: Member, part: Solved) -> Vector:
-    """Of a service, as (hours, designs), the busiest first.
-
-    With traffic, each pool runs whole replicas, none busier than at the peak.
-    """
-    if not isinstance(member.work, TrafficServing):
-        return np.tile(share_of(part).T, (PARTS_OF_A_DAY, 1))
-    pools, loads = deployment_of(part.designs).pools, np.array([1, *member.work.demand.hours[1:]])  # type: ignore[arg-type]
-    both = ((pools.decode_replicas, pools.decode.gpus), (pools.prefill_replicas, pools.prefill.gpus))
-    held = sum(np.maximum(count_up(replicas * loads), replicas > 0) * gpus for replicas, gpus in both)
-    return np.broadcast_to(held, (len(part.designs), len(loads))).T
+    """Of a service, as (hours, designs), the busiest first."""
+    assert isinstance(member.work, Workload)
+    held = member.work.held_gpus(part.designs)
+    return np.tile(share_of(part).T, (PARTS_OF_A_DAY, 1)) if held is None else held.T
 
 
 def run_columns(

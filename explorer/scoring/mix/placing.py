@@ -13,7 +13,7 @@ from explorer.schema.designs import Designs
 from explorer.scoring.mix.jobs import Job
 from explorer.scoring.mix.queues import USUAL_LOAD, Queues
 from explorer.scoring.mix.shares import SERVER_GPUS, Ask, apportioned, granted
-from explorer.scoring.mix.sizing import Search, Sizer
+from explorer.scoring.mix.sizing import Search, Sizer, most_gpus
 from explorer.scoring.score import Solved, Trace
 from explorer.wording import listed
 from explorer.workloads.mix.kind import Mix
@@ -84,58 +84,59 @@ class Placing:
         mix, demands = self._mix, group.demands(self.facts[f"{group.name}:stretches"]).sum(axis=0)
         if group.own_gpus:
             return [Ask(group.priority, group.own_gpus, group.own_gpus)] * len(demands)
-        asks = any(self._is_open(one) or one.priority < group.priority for one, _ in mix.planned)
+        asks = any(map(mix.takes_more, mix.chains)) or any(
+            one.priority < group.priority for one, _ in mix.planned
+        )
         needs = SERVER_GPUS * np.ceil(np.maximum(demands / USUAL_LOAD, group.largest) / SERVER_GPUS)
         return [Ask(group.priority, need, need, takes_more=True) for need in asks * needs]
-
-    def _is_open(self, member: Member) -> bool:
-        return not (member.work.gpus or self._mix.is_sized(member))
-
-    def _chain_ask(
-        self, chain: Sequence[Member], bare: Mapping[str, Vector], sure: Mapping[str, Vector], at: int
-    ) -> Ask:
-        least, most = (max(needs[one.name][at] for one in chain) for needs in (bare, sure))
-        return Ask(max(one.priority for one in chain), least, most, any(map(self._is_open, chain)))
 
     def share_out(
         self, jobs: Mapping[str, Job], sizers: Mapping[str, Sizer], queues: Sequence[Queues]
     ) -> None:
-        """Give each workload its GPUs, and solve its plan on them."""
+        """Give each workload its GPUs, and solve its plan on them. `sizers` go by the first of each chain."""
         if not (count := len(self.places)):
             return
-        chains, whole, batch = self._mix.chains, self.designs.gpus[:, 0], self.places
+        mix, whole, batch = self._mix, self.designs.gpus[:, 0], self.places
+        chains = {chain[0].name: chain for chain in mix.chains}
         searches = {name: Search(sizer, self.designs, self.clusters) for name, sizer in sizers.items()}
-        sure = {one.name: np.full(count, one.work.gpus or 0.0) for one, _ in self._mix.planned}
-        sure |= {name: search.sure_gpus() for name, search in searches.items()}
+        sure = {name: np.zeros(count) for name in chains} | {
+            name: one.sure_gpus() for name, one in searches.items()
+        }
+        most = {name: most_gpus(chain, self.designs) for name, chain in chains.items()}
         of_queues = [self._queue_asks(group) for group in queues]
 
+        def ask(name: str, bare: Mapping[str, Vector], at: int) -> Ask:
+            chain, given = chains[name], max(one.work.gpus or 0 for one in chains[name])
+            needs = max(bare[name][at], given), max(sure[name][at], given)
+            return Ask(
+                max(one.priority for one in chain), *needs, mix.takes_more(chain), max(most[name][at], given)
+            )
+
         def asks(bare: Mapping[str, Vector], at: int) -> list[Ask]:
-            return [
-                *(self._chain_ask(one, bare, sure, at) for one in chains),
-                *(one[at] for one in of_queues),
-            ]
+            return [*(ask(name, bare, at) for name in chains), *(one[at] for one in of_queues)]
 
         tight = np.flatnonzero([sum(one.sure for one in asks(sure, at)) > whole[at] for at in range(count)])
         bare = sure | {name: search.bare_gpus(sure[name], tight) for name, search in searches.items()}
         grants = np.array([granted(int(whole[at]), asks(bare, at)) for at in range(count)]).T
         for group, gpus in zip(queues, grants[len(chains) :], strict=True):
             self.facts[f"{group.name}:gpus"] = gpus
-        for chain, gpus in zip(chains, grants, strict=False):
-            for one in chain:
-                self.facts[one.name] = (
-                    gpus if self._is_open(one) else np.minimum(gpus, sure[one.name]).astype(int)
-                )
+        for chain, gpus in zip(chains.values(), grants, strict=False):
+            self.facts |= {one.name: np.minimum(gpus, one.work.gpus or gpus) for one in chain}
         self.facts["short"] = np.array([self._shortfalls(bare, at) for at in range(count)], object)
         self.refuse(self._left_without(queues))
-        for one, _ in self._mix.planned:
-            tried = searches[one.name].tried if one.name in searches else {}
+        for name, one in ((name, one) for name, chain in chains.items() for one in chain):
+            tried = searches[name].tried if name in searches and not one.work.gpus else {}
             keys = zip(batch.searchsorted(self.places).tolist(), self.facts[one.name].tolist(), strict=True)
-            self._plan(one, jobs[one.name], [tried[key].plan if key in tried else None for key in keys])
+            self._plan(
+                one,
+                jobs[one.name],
+                [tried[key].plans.get(one.name) if key in tried else None for key in keys],
+            )
 
     def _shortfalls(self, bare: Mapping[str, Vector], at: int) -> str:
         """What to say first where another workload then fails, as it may be the cause."""
-        names = [name for name, needs in bare.items() if np.isinf(needs[at])]
-        return f"{listed(names)} would miss a limit even with the whole cluster. " * bool(names)
+        names = [one.name for chain in self._mix.chains if np.isinf(bare[chain[0].name][at]) for one in chain]
+        return f"{listed(names)} would miss a limit even with all the GPUs in reach. " * bool(names)
 
     def _left_without(self, queues: Sequence[Queues]) -> dict[int, Refusal]:
         """Where a workload gets no GPUs, or fewer than the file gives it."""

@@ -18,7 +18,7 @@ from explorer.scoring.mix import holding
 from explorer.scoring.mix.jobs import Job, allocation_of, member_space
 from explorer.scoring.mix.placing import Placing
 from explorer.scoring.mix.queues import Queues
-from explorer.scoring.mix.sizing import Sizer
+from explorer.scoring.mix.sizing import Sizer, eased_limits
 from explorer.scoring.score import Answer, Row, Scorer, Solved, Trace
 from explorer.space.goals import Limit
 from explorer.space.space import Space
@@ -51,7 +51,9 @@ class MixScorer(Scorer):
                 own = replace(own, limits=own.limits | {"p_within_limits": Limit(odds)})
             self.jobs[one.name] = Job(own, one.plan)
         self._sizers = {
-            name: Sizer(job, self, odds) for name, job in self.jobs.items() if mix.is_sized(mix.member(name))
+            chain[0].name: Sizer(chain, self.jobs, self, odds)
+            for chain in mix.chains
+            if eased_limits(chain, space.limits) and not all(one.work.gpus for one in chain)
         }
         pooled = [one for one in mix.queues if not one.work.gpus]
         groups = [[one] for one in mix.queues if one.work.gpus] + [pooled] * bool(pooled)
@@ -222,11 +224,12 @@ class MixScorer(Scorer):
 
     def own_reason(self, row: Row) -> tuple[str, str] | None:
         said = ((one, work.own_reason(one.row(row))) for one, work in self.mix.planned)
-        return next(((one.column(own[0]), f"{one.name}: {own[1]}") for one, own in said if own), None)
+        found = next(((one.column(own[0]), f"{one.name}: {own[1]}") for one, own in said if own), None)
+        violated, reason = found or (row["violated"], row["reason"])
+        return violated, ". ".join([reason, *self.mix.sharing_hints(violated)])
 
 
 def _at_use(whole: Trace, utilization: Array) -> Trace:
     machine = whole.allocation.machine
     hw = machine.hw._replace(site=machine.hw.site._replace(utilization=utilization))
-    plant = at_use(whole.plant, hw)
-    return Trace(plant, whole.allocation._replace(machine=machine._replace(hw=hw), rates=plant.rates), {})
+    return Trace(at_use(whole.plant, hw), whole.allocation._replace(machine=machine._replace(hw=hw)), {})

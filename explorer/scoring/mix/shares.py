@@ -12,6 +12,7 @@ class Ask(NamedTuple):
     bare: float  # the GPUs that will just do; infinite if no number will
     sure: float  # with room for our uncertainty
     takes_more: bool = False
+    most: float = math.inf  # that it can use
 
 
 def apportioned(gpus: int, weights: Sequence[float]) -> list[int]:
@@ -32,9 +33,11 @@ def granted(gpus: int, asks: Sequence[Ask]) -> list[int]:
     for level in ("bare", "sure"):
         # Where no size is sure, more GPUs are not what it lacks, unless nobody else would use them.
         for at in (at for at in order if level == "bare" or math.isfinite(asks[at].sure)):
-            grants[at] += int(min(max(getattr(asks[at], level) - grants[at], 0), gpus - sum(grants)))
+            grants[at] += int(
+                min(max(min(getattr(asks[at], level), asks[at].most) - grants[at], 0), gpus - sum(grants))
+            )
     takers = [at for at in order if asks[at].takes_more] or [at for at in order if math.isinf(asks[at].sure)]
-    more = apportioned(gpus - sum(grants), [asks[at].priority for at in takers]) if takers else []
-    for at, part in zip(takers, more, strict=True):
-        grants[at] += part
+    while (takers := [at for at in takers if grants[at] < asks[at].most]) and (left := gpus - sum(grants)):
+        for at, part in zip(takers, apportioned(left, [asks[at].priority for at in takers]), strict=True):
+            grants[at] = int(min(grants[at] + part, asks[at].most))
     return grants

@@ -15,7 +15,8 @@ WAIT_COLUMNS = group(
     "Queue",
     wait_mean_hours=_wait("A job's mean time in the queue; unprefixed, of all queues", title="Mean wait"),
     wait_p50_hours=_wait("The median", title="Median wait"),
-    wait_p95_hours=_wait("The time that 95% of the jobs keep within", title="Wait p95"),
+    wait_p95_hours=_wait("The time that 95% of the jobs keep within", title="Wait p95",
+                         wins="keeps its long waits shorter"),
 )
 _BY_SIZE: dict[str, Column] = {
     f"wait_{size}_{figure}_hours": _wait(f"`wait_{figure}_hours` of the jobs of {words}",

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from explorer.model.arrays import DAY_S
+from explorer.model.arrays import DAY_S, HOUR_S
 from explorer.model.queue.records import Stream
 from explorer.model.transformer import Shape
 from explorer.schema.bounds import MAX_GPUS
 from explorer.schema.keys import Key, keys
-from explorer.wording import number
-from explorer.workloads.base import JOB_GPUS, Work
+from explorer.wording import hours, number
+from explorer.workloads.base import JOB_GPUS, Row, Work
 from explorer.workloads.jobs.columns import COLUMNS, SIZE_WORDS, SIZES
-from explorer.workloads.jobs.source import drawn_stream, packed, traced_stream, unpacked
+from explorer.workloads.jobs.source import drawn_stream, left_out_words, packed, traced_stream, unpacked
 from explorer.workloads.training.kind import Training
 
 USUAL_MODEL = "llama3.2-1b"  # it trains on one GPU of any kind
@@ -48,7 +48,7 @@ class Jobs(Work):
                      "up to that", "1", min=1, max=MAX_GPUS, kilo=None, not_with="trace"),
         max_job_gpus=Key("int", "GPUs", "The largest job; a trace's larger ones are left out", "none",
                          max=MAX_GPUS, kilo=None),
-        sample_jobs=Key("int", "", "The jobs that are drawn", "those of two years, from 2,000 to 30,000",
+        sample_jobs=Key("int", "", "The jobs that are drawn", "30,000; up to 100,000 with a long tail",
                         min=100, max=2_000_000, not_with="trace"),
         load_scale=Key("float", "", "So many times the jobs, which come that much faster", "1", min=1e-3,
                        max=1000),
@@ -102,6 +102,16 @@ class Jobs(Work):
         if size in SIZES and not ((gpus >= SIZES[size][0]) & (gpus <= SIZES[size][1])).any():
             return f"is for jobs of {SIZE_WORDS[size]}, and there are none"
         return None
+
+    def notes(self, row: Row) -> Iterator[str]:
+        """So that a trace that was misread shows."""
+        (_, run_s, gpus, span_s), scale = self.stream, self.given.get("load_scale", 1)
+        if "trace" in self.given:
+            yield (
+                f"Read as {len(gpus):,} jobs in {number(span_s * scale / DAY_S)} days, with a mean of "
+                f"{hours(float(run_s.mean()) / HOUR_S)} and {number(float(gpus.mean()))} GPUs, which kept "
+                f"{number(self.stream.demand_gpus / scale)} GPUs busy."
+            ) + f" {left_out_words(self.left_out)}." * bool(self.left_out)
 
     def question(self) -> str:
         source = f" as in {Path(self.given['trace']).name}" if "trace" in self.given else ""

@@ -16,7 +16,8 @@ from explorer.model.queue.records import Stream
 from explorer.schema.batch import Vector
 from explorer.wording import listed, number
 
-USUAL_SAMPLE, LEAST_SAMPLE, SAMPLE_DAYS = 30_000, 2_000, 730
+USUAL_SAMPLE, MOST_SAMPLE = 30_000, 100_000
+LEAST_SAMPLE, SAMPLE_DAYS = 2_000, 730  # a slow queue is drawn for no longer
 FEWEST_FOR_A_RATE = 30
 _STRAY_SHARE = 0.25  # of a trace's span, for its first or last 1% of the jobs
 
@@ -49,7 +50,8 @@ def _weibull(shares: Vector, cv: float) -> Vector:
 def drawn_stream(given: Mapping[str, Any]) -> Stream:
     """Poisson arrivals. Each figure takes evenly spaced quantiles in a random order, so its mean is exact."""
     per_day, mean = given["jobs_per_day"] * given.get("load_scale", 1), given.get("job_gpus", 1)
-    count = given.get("sample_jobs", int(np.clip(per_day * SAMPLE_DAYS, LEAST_SAMPLE, USUAL_SAMPLE)))
+    usual = np.clip(USUAL_SAMPLE * given.get("duration_cv", 1) ** 2, USUAL_SAMPLE, MOST_SAMPLE)
+    count = given.get("sample_jobs", int(np.clip(per_day * SAMPLE_DAYS, LEAST_SAMPLE, usual)))
     generator = np.random.default_rng(0)
     gaps, sizes, times = ((generator.permutation(count) + 0.5) / count for _ in range(3))
     gpus = (

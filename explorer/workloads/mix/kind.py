@@ -1,6 +1,6 @@
 """A mix as a space's workload: its members, its columns, and the limits that it holds to in any case."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,8 +13,7 @@ from explorer.wording import listed, percent
 from explorer.workloads.base import Row, Work, Workload
 from explorer.workloads.jobs.columns import WAIT_COLUMNS
 from explorer.workloads.jobs.kind import Jobs
-from explorer.workloads.jobs.source import left_out_words
-from explorer.workloads.kinds import KNOBS, MIX, PLAN_KNOBS
+from explorer.workloads.kinds import KNOBS, MIX, PLAN_KNOBS, split_prefix
 from explorer.workloads.mix.columns import COLUMNS
 from explorer.workloads.mix.member import DAYS, Member
 
@@ -81,10 +80,27 @@ class Mix(Work):
                 chains.append([one])
         return chains
 
+    def takes_more(self, chain: Sequence[Member]) -> bool:
+        """Whether these take what is left, and not the fewest GPUs that will do.
+
+        Beside a queue, their next turn is a deadline.
+        """
+        settled = (one.work.gpus or one.deadline_days or one.work.most for one in chain)
+        return not (all(settled) or (chain[0].runs_per_year and self.queues))
+
     def is_sized(self, member: Member) -> bool:
-        """Whether it takes the fewest GPUs that will do. Beside a queue, its next run is a deadline."""
-        repeats = member.runs_per_year and self.queues and [member] in self.chains
-        return not member.work.gpus and bool(member.deadline_days or member.work.most or repeats)
+        return not member.work.gpus and any(member in one and not self.takes_more(one) for one in self.chains)
+
+    def sharing_hints(self, violated: str) -> Iterator[str]:
+        """Where other shares might meet a workload's limit on the same cluster."""
+        owner = split_prefix(violated)[0]
+        takers = [
+            one[0].name for one in self.chains if self.takes_more(one) and owner not in (m.name for m in one)
+        ]
+        if takers and (owner or violated in WAIT_COLUMNS):
+            yield f"What is left is shared with {listed(takers)}: gpus, deadline_days or priority change that"
+        if owner and sum(bool(chain[0].runs_per_year) for chain in self.chains) > 1:
+            yield "Runs are taken to coincide; with `after`, they take turns on the same GPUs"
 
     @cached_property
     def prefixed(self) -> Mapping[str, Declared]:  # type: ignore[override]
@@ -104,7 +120,7 @@ class Mix(Work):
     @cached_property
     def objectives(self) -> tuple[str, ...]:  # type: ignore[override]
         """Beside the money, what the GPUs that are left over go to."""
-        lasts = [chain[-1] for chain in self.chains if not all(map(self.is_sized, chain))]
+        lasts = [chain[-1] for chain in self.chains if self.takes_more(chain)]
         runs = [one.column(_chief(one)[0]) for one in lasts if one.is_run]
         waits = [one.column(_WAIT) for one in self.queues]
         served = [one.column(one.work.objectives[0]) for one in lasts if not one.is_run]
@@ -155,9 +171,8 @@ class Mix(Work):
         return next((one.work.lacks(name) for one, name in owners), None)
 
     def notes(self, row: Row) -> Iterator[str]:
-        for one in self.members:
-            if isinstance(one.work, Jobs) and one.work.left_out:
-                yield f"{one.name}: {left_out_words(one.work.left_out)}."
+        for one in self.queues:
+            yield from (f"{one.name}: {note}" for note in one.work.notes(row))
         if row["free_gpus"]:
             yield f"{row['free_gpus']:,} GPUs ({percent(row['free_gpus'] / row['gpus'])}) have no work."
 

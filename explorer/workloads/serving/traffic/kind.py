@@ -12,7 +12,7 @@ from explorer.catalog.entries import Catalog
 from explorer.cluster.allocation import Allocation
 from explorer.cluster.claims import Claim, Timing
 from explorer.cluster.figures import Figures
-from explorer.model.arrays import Array
+from explorer.model.arrays import Array, count_up
 from explorer.model.serving.records import Traffic
 from explorer.model.traffic.demand import Demand
 from explorer.model.transformer import Shape
@@ -116,6 +116,13 @@ class TrafficServing(Serving):
             f"{full} {owned} by the hour would bring the whole cost of a million output tokens from "
             f"{money(row['usd_per_million_tokens'])} to {money(row['hybrid_usd_per_million_tokens'])}."
         )
+
+    def held_gpus(self, solved: ServingDesigns) -> Vector:
+        """Each pool runs whole replicas, none busier than at the peak."""
+        pools, loads = deployment_of(solved).pools, np.append(1, self.demand.hours[1:])
+        both = ((pools.decode_replicas, pools.decode.gpus), (pools.prefill_replicas, pools.prefill.gpus))
+        held = sum(np.maximum(count_up(replicas * loads), replicas > 0) * gpus for replicas, gpus in both)
+        return np.broadcast_to(held, (len(solved), len(loads)))
 
     def own_reason(self, row: Row) -> tuple[str, str] | None:
         if row["load"] < 1:
