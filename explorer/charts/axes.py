@@ -80,7 +80,7 @@ class Axis(NamedTuple):
     def free_encoding(self, field: str) -> Spec:
         """For values that change, and that come in the currency that is shown."""
         axis = self._axis("datum.value") | {"tickCount": 5, "labelOverlap": "greedy", "labelSeparation": 10}
-        scale = {"type": "log" if self.log else "linear", "zero": False, "nice": False, "padding": 16}
+        scale = ({"type": "log"} if self.log else {"zero": False}) | {"nice": False, "padding": 16}
         return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
 
     def _zoomed_ticks(self, ends: str, most: int) -> str:

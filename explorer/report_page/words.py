@@ -15,6 +15,7 @@ from explorer.workloads.kinds import KNOBS, declared_as, split_prefix
 _FIGURE = re.compile(r"\b([a-z_]+)\.([\w.-]+)\.([a-z0-9_]+)\b")
 _SETTING = re.compile(r'(?<![\w.])([a-z][a-z0-9_]*) = "?([\w.,-]*\w)"?(?:, against ([\w.,-]*\w))?')
 _NAME = re.compile(r"(?<![\w./-])(?:assumptions\.)?([a-z][a-z0-9]*(?:[_-][a-z0-9]+)*)(?![\w/@-]|\.\w)")
+_KEY = re.compile(r"`([a-z0-9]+(?:_[a-z0-9]+)+)`")
 _OTHERS = {"extra_capex_usd": "extra capital", "gpus": "GPUs", "p_fits": "the chance of fitting"}
 _BASES = {"estimate": "estimated", "user": "your figure"}
 _ERRORS = {
@@ -58,7 +59,9 @@ def in_words(space: Space, sentence: str) -> str:
         named = "_" in found[1] and declared_as(found[1]) and found[1] not in space.options
         return _OTHERS.get(found[1]) or (lower_title(found[1]) if named else found[0])
 
-    said = _NAME.sub(name, _SETTING.sub(setting, _FIGURE.sub(figure, sentence.replace("`", ""))))
+    said = _KEY.sub(lambda found: lower_title(found[1]), sentence).replace("`", "")
+    said = said.replace("[workload.traffic]", "A table of traffic in the space file")
+    said = _NAME.sub(name, _SETTING.sub(setting, _FIGURE.sub(figure, said)))
     return said if said[:12] == sentence[:12] else said[:1].upper() + said[1:]
 
 

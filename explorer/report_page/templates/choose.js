@@ -80,28 +80,41 @@ function scored(design, given) {
 
 const byStanding = (a, b) => a.standing.map((value, at) => value - b.standing[at]).find(Boolean) ?? 0;
 const dominates = (a, b) => a.costs.every((cost, at) => cost <= b.costs[at]) && a.costs.some((cost, at) => cost < b.costs[at]);
-const behind = (one, best) => Math.max(...one.costs.map((cost, at) =>
-  (live.rule.weights[at] ? (cost - best.costs[at]) / (Math.abs(best.costs[at]) || 1) : -Infinity)));
+const gapsOf = (one, base) => one.costs.map((cost, at) => (cost - base.costs[at]) / (Math.abs(base.costs[at]) || 1));
+const behind = (one, best) => Math.max(...gapsOf(one, best).filter((_, at) => live.rule.weights[at]));
+const { margin } = live.advice;
 
-// What is on sale, then what is sure enough, then the run's rule. A departure from the reference design must
-// earn the margin, and so must a change from the recommended design.
-function choose(rows, slack) {
-  const [best] = rows;
-  const peers = rows.filter((one) => one.standing[0] === best.standing[0] && one.standing[1] === best.standing[1]);
-  const recommended = peers.find((one) => one.design.id === live.recommended);
-  if (recommended && behind(recommended, best) <= Math.max(slack, live.advice.margin) + 1e-9) return recommended;
-  const plainer = peers.filter((one) => one.design.price === best.design.price && one.costs.every((cost, at) =>
-    cost - best.costs[at] < Math.abs(cost) * live.advice.margin * (best.design.departures - one.design.departures)));
-  return plainer.sort((a, b) => a.design.departures - b.design.departures)[0] ?? best;
+// As good on the one goal, and clearly better on the rest.
+function winsTheTie(one, base) {
+  const gaps = gapsOf(one, base);
+  const rest = gaps.filter((_, at) => !live.rule.weights[at]);
+  return Math.abs(behind(one, base)) <= margin && rest.some((gap) => gap < -margin) && rest.every((gap) => gap <= margin);
 }
 
 const within = (all) => all.filter((one) => one.within).sort(byStanding);
 const atStart = within(live.designs.map((design) => scored(design, START)));
-const slack = Math.max(...atStart.map((one) => (one.design.id === live.recommended ? behind(one, atStart[0]) : 0)));
+const recommendedAtStart = atStart.find((one) => one.design.id === live.recommended);
+// The sweep knew of these, and had its reasons: their departures earn too little, or their lead is unproven.
+const passedOver = new Set(atStart.filter((one) => recommendedAtStart && winsTheTie(one, recommendedAtStart)).map((one) => one.design));
+const slack = Math.max(recommendedAtStart ? behind(recommendedAtStart, atStart[0]) : 0, margin) + 1e-9;
+
+// What is on sale, then what is sure enough, then the run's rule. A departure from the reference design must
+// earn the margin, and so must a change from the recommended design.
+function choose(rows) {
+  const peers = rows.filter((one) => one.standing[0] === rows[0].standing[0] && one.standing[1] === rows[0].standing[1]);
+  const recommended = peers.find((one) => one.design.id === live.recommended);
+  const holds = recommended && behind(recommended, rows[0]) <= slack
+    && !peers.some((one) => winsTheTie(one, recommended) && !passedOver.has(one.design));
+  if (holds) return recommended;
+  const best = peers.find((one) => one.design.price !== rows[0].design.price && winsTheTie(one, rows[0])) ?? rows[0];
+  const plainer = peers.filter((one) => one.design.price === best.design.price
+    && Math.max(...gapsOf(one, best)) < margin * (best.design.departures - one.design.departures));
+  return plainer.sort((a, b) => a.design.departures - b.design.departures)[0] ?? best;
+}
 
 function answer(given) {
   const all = live.designs.map((design) => scored(design, given));
   const rows = within(all);
   for (const one of rows) one.front = !rows.some((other) => dominates(other, one));
-  return { all, rows, chosen: rows.length ? choose(rows, slack) : null };
+  return { all, rows, chosen: rows.length ? choose(rows) : null };
 }

@@ -2,7 +2,7 @@
 const { sign, usd: rate } = live.currency;
 const ROWS_AT_FIRST = 12;
 const byId = (id) => document.getElementById(id);
-const state = { opened: [], more: false, shown: null };
+const state = { opened: [], more: false };
 
 function element(tag, properties, ...children) {
   const { dataset, ...others } = properties;
@@ -88,10 +88,11 @@ function sentence({ rows, chosen }) {
   ].filter(Boolean).join(" ");
 }
 
-function toggle(id) {
+function toggle(id, shows = true) {
   state.opened = state.opened.includes(id) ? state.opened.filter((one) => one !== id) : [...state.opened, id].slice(-2);
   draw();
   document.querySelector(`#designs [data-id="${id}"] button`)?.focus({ preventScroll: true });
+  if (shows && state.opened.includes(id)) byId("opened").scrollIntoView();
 }
 
 function listRow(row, columns, chosen) {
@@ -185,7 +186,7 @@ byId("controls").addEventListener("input", draw);
 byId("controls").addEventListener("submit", (event) => event.preventDefault());
 byId("controls").addEventListener("reset", () => setTimeout(draw));
 byId("more").addEventListener("click", () => { state.more = !state.more; draw(); });
-byId("moved").addEventListener("tapped", ({ detail }) => { if (!state.opened.includes(detail.open)) toggle(detail.open); });
+byId("moved").addEventListener("tapped", ({ detail }) => { if (!state.opened.includes(detail.open)) toggle(detail.open, false); });
 for (const link of document.querySelectorAll("a[data-open]")) {
   if (!live.designs.some((design) => design.id === link.dataset.open)) link.remove();
   link.addEventListener("click", () => { if (!state.opened.includes(link.dataset.open)) toggle(link.dataset.open); });
