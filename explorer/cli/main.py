@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from explorer.cli import accuracy, decide, lookup, results, spaces
+from explorer.cli import accuracy, decide, importing, lookup, results, spaces
 from explorer.cli.common import COMMAND, EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED, warn
 from explorer.errors import ExplorerError, InputError
 from explorer.version import __version__
@@ -57,6 +57,7 @@ app.command()(decide.breakeven)
 app.command()(decide.worth)
 app.command()(decide.replay)
 app.command()(decide.export)
+app.command("import")(importing.import_files)
 app.command()(accuracy.validate)
 app.command()(accuracy.calibrate)
 app.command()(lookup.model)
@@ -66,6 +67,15 @@ app.command()(lookup.catalog)
 def _fail(message: object, code: int) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     sys.exit(code)
+
+
+def _explained(error: InputError) -> object:
+    """Whichever reader was handed a log, it is `import` that the user wants."""
+    if sys.argv[1:2] == ["import"]:
+        return error
+    from explorer.importing.pointer import pointer
+
+    return pointer(str(error), sys.argv[1:]) or error
 
 
 def main() -> None:
@@ -80,7 +90,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except InputError as error:
-        _fail(error, EXIT_BAD_INPUT)
+        _fail(_explained(error), EXIT_BAD_INPUT)
     except ExplorerError as error:
         _fail(error, EXIT_FAILURE)
     except KeyboardInterrupt:

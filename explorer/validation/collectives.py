@@ -45,7 +45,9 @@ def _case(row: Row, reader: Reader) -> Case:
     if collective is None:
         raise row.error("collective", f"is unknown; {suggest(written, _TIMES)}")
     design = joined(row, reader.design(row, CLUSTER_COLUMNS))
-    size_bytes, domain_gpus = required(row, "bytes", MOST_BYTES), design["scale_up_domain"]
+    # nccl-tests starts at sizes that round to nothing. Such a call sends nothing, and is not compared.
+    empty = row.text("bytes") == "0"
+    size_bytes, domain_gpus = 0 if empty else required(row, "bytes", MOST_BYTES), design["scale_up_domain"]
     # Two ranks always fit one domain, so such a table says `none` of a send that stays inside it.
     if collective == "send_recv" and "scale_out" in row.cells and design["scale_out"] != "none":
         domain_gpus = min(domain_gpus, max(design["gpus"] // 2, 1))
@@ -58,7 +60,8 @@ def _case(row: Row, reader: Reader) -> Case:
     }
     group = f"{collective} on {design['accelerator']}"
     noise = 0.05 if size_bytes >= LARGE_BYTES else 0.12
-    return Case(Timing(design, collective, size_bytes, domain_gpus), group, labels, noise)
+    timing = Timing(design, collective, size_bytes, domain_gpus)
+    return Case(timing, group, labels, noise, given=("time_us",) * empty)
 
 
 def _predict(figures: Figures, timings: Sequence[Timing]) -> dict[str, Array]:
@@ -77,7 +80,7 @@ COLLECTIVES = Kind(
     name="collectives",
     marks=("collective", "bytes", "time_us", "busbw_gb_s"),
     required=("collective", "accelerator", "gpus", "bytes"),
-    optional=(*CLUSTER_COLUMNS, "busbw_gb_s"),
+    optional=(*CLUSTER_COLUMNS, "busbw_gb_s", "in_place_time_us"),
     measures=(Measure("time_us", "predicted_time_us"),),
     added=("predicted_time_us",),
     case=_case,

@@ -8,6 +8,7 @@ import numpy as np
 
 from explorer.validation.kind import Measure, Outcome
 from explorer.validation.measurements import Measurements, predictions
+from explorer.validation.pace import pace_of
 from explorer.validation.ratios import ratio_errors
 from explorer.validation.wrong_units import check_units
 
@@ -108,6 +109,7 @@ def validation_of(data: Measurements, predicted: Sequence[Mapping[str, Any]] | N
             if (found := ratio_errors(_compared(outcomes, one), one, data.kind.job))
         },
         "checks": data.kind.checks(outcomes),
+        "pace": pace_of(outcomes, data.kind),
         "problems": list(data.problems.values()),
     }
     if assuming := sum(bool(case.assumptions) for case in data.cases):

@@ -26,7 +26,7 @@ from explorer.space.document import located
 from explorer.validation import serving_modes as modes
 from explorer.validation import serving_open_loop as open_loop
 from explorer.validation.kind import Case, Kind, Measure
-from explorer.validation.rows import CLUSTER_COLUMNS, Reader, count, required, stacked
+from explorer.validation.rows import CLUSTER_COLUMNS, Reader, amount, count, required, stacked
 from explorer.validation.serving_benchmark import (
     Benchmark,
     benchmark_of,
@@ -55,13 +55,14 @@ MOST_IN_FLIGHT = 1e9
 NOISE = {"aggregated": 0.07, "disaggregated": 0.12, "one pool": 0.2}
 DENSE_NOISE = 0.045  # of continuous batching without experts, whose recipes differ little
 PREFILL_SHARES = np.arange(1, 8) / 8  # of the GPUs, where `prefill_gpus` is blank
+BUSY = 0.9  # requests in flight, below which a server waits for work
 LENT_KV_SHARE = 0.1  # of the HBM, for a run that the model says does not fit
 
 _PLAN_COLUMNS = (
     *Plan._fields, "kv_precision", "attention_precision", "disaggregated", "spec_tokens", "spec_accept_len",
     "gpu_memory_utilization",
 )  # fmt: skip
-_UNUSED = ("e2e_s", "kv_offload", "gpu_power_w", "server_power_w")
+_UNUSED = ("requests", "e2e_s", "kv_offload", "gpu_power_w", "server_power_w")
 _MODES = {
     "offline": modes.continuous,
     "closed-loop": modes.continuous,
@@ -209,19 +210,36 @@ def _design(row: Row, reader: Reader, release: str | None) -> Design:
     return with_profile(reader.catalog, ServingDesigns.of([design | capped])).row(0)
 
 
+def _mean_tokens(row: Row, column: str) -> float:
+    """A mean over requests need not be whole."""
+    tokens = amount(row, column)
+    return (
+        tokens if tokens and tokens % 1 and 1 < tokens < MOST_TOKENS else required(row, column, MOST_TOKENS)
+    )
+
+
 def _traffic(row: Row, mode: str) -> Traffic:
     """For decode alone, `input_tokens` is the mean length of the KV cache."""
-    input_tokens = required(row, "input_tokens", MOST_TOKENS)
-    output_tokens = 1 if mode.endswith("-only") else required(row, "output_tokens", MOST_TOKENS)
+    input_tokens = _mean_tokens(row, "input_tokens")
+    output_tokens = 1 if mode.endswith("-only") else _mean_tokens(row, "output_tokens")
     if not 0 <= (hit := row.number("prefix_hit") or 0.0) <= 1:
         raise row.error("prefix_hit", "must be from 0 to 1")
     return Traffic(input_tokens, output_tokens, hit * input_tokens)
 
 
+def _mean_in_flight(row: Row, mode: str) -> float | None:
+    """Where no limit held the load, this says whether there were requests enough to fill the server."""
+    if mode != "offline" or row.text("concurrency") or (mean := row.number("mean_in_flight")) is None:
+        return None
+    if not 0 < mean <= MOST_IN_FLIGHT:
+        raise row.error("mean_in_flight", "must be above zero")
+    return max(mean, 1.0)
+
+
 def _in_flight(row: Row, mode: str) -> float:
     if mode in ("closed-loop", "static-batch"):
         return required(row, "concurrency", MOST_IN_FLIGHT)
-    return count(row, "concurrency", MOST_IN_FLIGHT) or UNLIMITED
+    return count(row, "concurrency", MOST_IN_FLIGHT) or _mean_in_flight(row, mode) or UNLIMITED
 
 
 def _case(row: Row, reader: Reader) -> Case:
@@ -249,6 +267,11 @@ def _case(row: Row, reader: Reader) -> Case:
     }
     noise = DENSE_NOISE if formula is modes.continuous and not shape.experts else NOISE[pools]
     case = Case(run, f"{name} on {design['accelerator']}", labels, noise, family_of(shape))
+    if mean := _mean_in_flight(row, mode):
+        # How the requests came is not known, and that settles a first token's wait. Below one request
+        # in flight, it settles the throughput too.
+        idle = (_OUTPUT.column, _INPUT.column) * (mean == 1 and (row.number("mean_in_flight") or 0) < BUSY)
+        return case._replace(given=(_TTFT.column, *idle))
     if mode != open_loop.MODE:
         return case
     loop = open_loop.open_loop(row, run.traffic, split=pools == "disaggregated")
@@ -308,7 +331,7 @@ SERVING = Kind(
     optional=(
         *CLUSTER_COLUMNS, *_PLAN_COLUMNS, "output_tokens", "mode", "engine", "software", "weight_precision",
         "precision", "concurrency", *Sizes._fields, "speculative", "date", "prefix_hit", *_UNUSED,
-        *open_loop.COLUMNS,
+        *open_loop.COLUMNS, "mean_in_flight",
     ),
     measures=(_OUTPUT, _TPOT, _TTFT, _INPUT, *open_loop.TAILS),
     added=(

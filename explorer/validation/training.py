@@ -46,6 +46,7 @@ LEAST_RANKED_PLANS = 5
 
 _PLAN_COLUMNS = tuple(name for name, knob in knobs_of("training").items() if knob.section == "plan")
 _METHOD_COLUMNS = ("method", "lora_targets", "mtp_layers")
+_UNUSED = ("steps", "warmup_steps", "tokens_per_s_per_gpu", "mfu")  # what `import` keeps of a log
 _DEGREES = ("tp", "cp", "pp", "vpp", "ep", "micro_batch")
 _STEP = Measure("step_time_s", "predicted_step_time_s", spread=True)
 _MEMORY = Measure("peak_memory_gb", "predicted_memory_gb", fitted=False)
@@ -278,7 +279,7 @@ TRAINING = Kind(
     name="training",
     marks=("seq_len", "global_batch", "micro_batch", "step_time_s", "zero_stage", "recompute"),
     required=("model", "accelerator", "gpus", "seq_len", "global_batch"),
-    optional=(*CLUSTER_COLUMNS, *_PLAN_COLUMNS, *_METHOD_COLUMNS, "dp", "lora_rank", "oom"),
+    optional=(*CLUSTER_COLUMNS, *_PLAN_COLUMNS, *_METHOD_COLUMNS, "dp", "lora_rank", "oom", *_UNUSED),
     measures=(_STEP, _MEMORY, _RESERVED),
     added=(
         _STEP.predicted,

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from explorer.errors import InputError
-from explorer.wording import number
+from explorer.wording import listed, number
 from explorer.words.format import csv_text
-from explorer.words.prose import aligned
+from explorer.words.prose import aligned, wrapped
 
 if TYPE_CHECKING:
     import altair as alt
 
 MOST_PROBLEMS = 10
+MOST_TESTS = 8
 MOST_LABELS = 30
 MOST_POINTS = 4000
 BAND = 0.1
@@ -74,6 +75,43 @@ def _figure_lines(figures: Sequence[Mapping[str, Any]]) -> Iterator[str]:
             yield "  ".join([one["what"].ljust(width), *amounts, f"{one['error']:>+6.1%}", one["source"]])
 
 
+def _test_line(test: Mapping[str, Any]) -> str:
+    what = test["what"] + (f", {test['gpus']:,} GPUs" if test["gpus"] else "")
+    where = f"line {test['line']}" + (f", {test['source'].rpartition('/')[2]}" if test["source"] else "")
+    speed = (
+        f"{test['speed']:.0%} of the predicted speed, where {test['low']:.0%} to {test['high']:.0%} is usual"
+    )
+    if test["verdict"] == "slow" and test["of_repeats"]:
+        speed += f", and {test['of_repeats']:.0%} of the speed of its repeats"
+    return wrapped(f"{what} ({where}): {speed}", f"  {test['verdict']:11}  ")
+
+
+def _pace_lines(pace: Mapping[str, Any]) -> Iterator[str]:
+    tests, slow = pace["tests"], pace["slow"]
+    found = (
+        "Its one test is"
+        if len(tests) == 1
+        else f"{slow:,} of {len(tests):,} tests {'is' if slow == 1 else 'are'}"
+    )
+    answers = {
+        "yes": "Yes, as far as the model can tell. No test is slower than its range.",
+        "no": f"No. {found} too slow.",
+        "partly": f"Not everywhere. {found} too slow.",
+        "unclear": "Unclear. It beats the model's range, so check that the table describes what ran.",
+    }
+    yield from ("", wrapped(f"Is this cluster as fast as it should be? {answers[pace['answer']]}"))
+    yield from map(_test_line, tests[:MOST_TESTS])
+    if len(tests) > MOST_TESTS:
+        yield f"  and {len(tests) - MOST_TESTS:,} more; --json has them all"
+    if blank := list(dict.fromkeys(name for test in tests for name in test["blank"])):
+        yield wrapped(
+            f"The table does not give {listed(blank)}, so the best or the usual stands in. "
+            "Fill that in before you rely on this answer."
+        )
+    if slow:
+        yield wrapped("About one sound test in ten falls below its range, so repeat a slow one.")
+
+
 def validation_text(summary: Mapping[str, Any]) -> str:
     lines = [f"{summary['kind']}: {summary['predicted']:,} of {summary['rows']:,} rows predicted"]
     if "figures" in summary:
@@ -92,7 +130,8 @@ def validation_text(summary: Mapping[str, Any]) -> str:
         lines.append(f"{title.replace('_', ' ').capitalize()}: {'; '.join(parts)}.")
     if note := summary.get("note"):
         lines.append(note)
-    return "\n".join([*lines, *_problem_lines(summary["problems"])])
+    lines += _problem_lines(summary["problems"])
+    return "\n".join([*lines, *(_pace_lines(summary["pace"]) if summary.get("pace") else ())])
 
 
 def calibration_text(summary: Mapping[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""Logs, benchmark results and launch files, as a measurement table. They are read, and never run."""

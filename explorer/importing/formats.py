@@ -1,0 +1,86 @@
+"""Tell what a file is by what it holds, and read it."""
+
+import csv
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from explorer.errors import InputError
+from explorer.importing.aiperf import read_aiperf_table, saved_aiperf
+from explorer.importing.deepspeed import deepspeed_reading
+from explorer.importing.documents import json_objects
+from explorer.importing.megatron_log import read_megatron_log
+from explorer.importing.nccl import read_nccl
+from explorer.importing.reading import Reading
+from explorer.importing.scripts import read_script
+from explorer.importing.serving_results import read_serving_text, saved_result
+from explorer.importing.text import MAX_LOG_BYTES, plain_lines, read_log
+from explorer.importing.torchtitan_log import read_torchtitan_log
+from explorer.importing.torchtitan_plan import read_torchtitan_config
+from explorer.wording import listed
+
+KNOWN = (
+    "nccl-tests and rccl-tests output, Megatron and torchtitan logs, vLLM, SGLang and aiperf results, "
+    "their launch scripts, torchtitan's config and DeepSpeed's JSON"
+)
+_Reader = Callable[
+    [str, str], list[Reading]
+]  # from the text and the file's name; nothing if it is not its own
+_LOGS: dict[str, _Reader] = {
+    "nccl-tests or rccl-tests output": read_nccl,
+    "a Megatron log": read_megatron_log,
+    "a torchtitan log": read_torchtitan_log,
+    "the output of vLLM or SGLang": read_serving_text,
+    "an aiperf result": read_aiperf_table,
+}
+_LAUNCHES: dict[str, _Reader] = {
+    "a torchtitan config": read_torchtitan_config,
+    "a launch script": read_script,
+}
+_SAVED = {
+    "a vLLM or SGLang benchmark result": saved_result,
+    "an aiperf result": saved_aiperf,
+    "a DeepSpeed config": deepspeed_reading,
+}
+
+
+class File(NamedTuple):
+    path: Path
+    what: str  # such as "a Megatron log"
+    readings: list[Reading]
+
+
+def _read(text: str, name: str) -> dict[str, list[Reading]]:
+    if objects := json_objects(text):
+        found = {what: [read(one, line) for line, one in objects] for what, read in _SAVED.items()}
+        return {what: list(filter(None, readings)) for what, readings in found.items()}
+    lines = plain_lines(text)
+    logs = {what: read(lines, name) for what, read in _LOGS.items()}
+    # A log may repeat the command that started it, and is no script for that.
+    return logs if any(logs.values()) else {what: read(text, name) for what, read in _LAUNCHES.items()}
+
+
+def read_file(path: Path, max_bytes: int = MAX_LOG_BYTES) -> File:
+    text = read_log(path, max_bytes)
+    if not text.strip():
+        raise InputError(f"{path}: is empty")
+    try:
+        found = {what: readings for what, readings in _read(text, path.name).items() if readings}
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}); is it cut off?"
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: looks like a torchtitan config, but is not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path}: is nested too deeply to be read") from None
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}: {error}") from None
+    if not found:
+        raise InputError(f"{path}: holds nothing that `import` reads, which is {KNOWN}")
+    readings = [reading for some in found.values() for reading in some]
+    for reading in readings:
+        reading.sources = [f"{path.as_posix()}:{reading.line}" if len(readings) > 1 else path.as_posix()]
+    return File(path, listed(list(found)), readings)

@@ -1,0 +1,34 @@
+"""When another command fails on a log or a launch file, say what the file is."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from explorer.errors import InputError
+from explorer.importing.formats import read_file
+
+_MOST_CANDIDATES = 200
+
+
+def what_is(path: Path) -> str | None:
+    """Such as "a Megatron log"; None for a file that `import` does not read."""
+    with suppress(InputError, OSError, ValueError):
+        if path.is_file():  # and so no pipe, which was read once already
+            return read_file(path).what
+    return None
+
+
+def pointer(message: str, arguments: Iterable[str]) -> str | None:
+    """A better message, if this one is about such a file. It may be an argument, or named in a space file."""
+    named = [argument.rpartition("=")[2] for argument in arguments]
+    named += re.split(r"[:,;] |\n|['\"]", message) + re.split(r"[\s:,;'\"]+", message)
+    for name in list(dict.fromkeys(name.strip() for name in named))[:_MOST_CANDIDATES]:
+        if name and str(path := Path(name)) in message and (what := what_is(path)):
+            return (
+                f"{path}: this is {what}, which this command does not read. "
+                f"`explorer import {shlex.quote(str(path))} --out table.csv` makes a measurement table "
+                "of it, for `validate` and `calibrate`"
+            )
+    return None
