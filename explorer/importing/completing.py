@@ -98,7 +98,7 @@ def complete_serving(run: Reading, catalog: Catalog, shape: Shape | None) -> Non
     if get("spec_tokens"):
         run.derive("speculative", "mtp")
     if not get("weight_precision"):
-        name = (get("_model") or "").rstrip("/").rpartition("/")[2]
+        name = (get("_checkpoint") or get("_model") or "").rstrip("/").rpartition("/")[2]
         # A mixture of experts often ships quantized, under a name that does not say so.
         dense = shape is not None and not shape.experts
         run.usual["weight_precision"] = number_format(name) or (get("_dtype") if dense else None)

@@ -25,7 +25,7 @@ def number_format(text: str | None) -> str | None:
 
 def _shared(args: Options) -> Cells:
     return {
-        "_model": args.word("model_path", "model", "model_tag"),
+        "_checkpoint": args.word("model_path", "model", "model_tag"),
         "weight_precision": number_format(args.word("quantization", "q")),
         "kv_precision": number_format(args.word("kv_cache_dtype")),
         "pp": args.count("pipeline_parallel_size", "pp_size", "pp"),

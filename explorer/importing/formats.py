@@ -16,9 +16,10 @@ from explorer.importing.nccl import read_nccl
 from explorer.importing.reading import Reading
 from explorer.importing.scripts import read_script
 from explorer.importing.serving_results import read_serving_text, saved_result
-from explorer.importing.text import MAX_LOG_BYTES, plain_lines, read_log
+from explorer.importing.text import MAX_LOG_BYTES, log_text, plain_lines
 from explorer.importing.torchtitan_log import read_torchtitan_log
 from explorer.importing.torchtitan_plan import read_torchtitan_config
+from explorer.readers.text import read_bytes
 from explorer.wording import listed
 
 KNOWN = (
@@ -53,17 +54,28 @@ class File(NamedTuple):
 
 
 def _read(text: str, name: str) -> dict[str, list[Reading]]:
-    if objects := json_objects(text):
+    try:
+        objects = json_objects(text)
+    except json.JSONDecodeError:
+        if not any((logs := _logs(text, name)).values()):
+            raise
+        return logs  # which only opens with a line of JSON
+    if objects:
         found = {what: [read(one, line) for line, one in objects] for what, read in _SAVED.items()}
         return {what: list(filter(None, readings)) for what, readings in found.items()}
-    lines = plain_lines(text)
-    logs = {what: read(lines, name) for what, read in _LOGS.items()}
+    logs = _logs(text, name)
     # A log may repeat the command that started it, and is no script for that.
     return logs if any(logs.values()) else {what: read(text, name) for what, read in _LAUNCHES.items()}
 
 
-def read_file(path: Path, max_bytes: int = MAX_LOG_BYTES) -> File:
-    text = read_log(path, max_bytes)
+def _logs(text: str, name: str) -> dict[str, list[Reading]]:
+    lines = plain_lines(text)
+    return {what: read(lines, name) for what, read in _LOGS.items()}
+
+
+def read_file(path: Path, data: bytes | None = None) -> File:
+    """`data` stands in for the file's bytes."""
+    text = log_text(read_bytes(path, MAX_LOG_BYTES) if data is None else data, path)
     if not text.strip():
         raise InputError(f"{path}: is empty")
     try:

@@ -11,7 +11,7 @@ from explorer.importing.formats import File
 from explorer.importing.reading import COLLECTIVES, Reading
 from explorer.wording import listed
 
-# Names of one model differ from program to program, so they cannot tell runs apart.
+# Programs spell one model's name differently, so it cannot tell runs apart.
 _UNCOMPARED = ("_model",)
 _SIZES = ("num_hidden_layers", "hidden_size", "num_attention_heads")
 

@@ -38,6 +38,9 @@ def add_result(reading: Reading, load: Load, point: Cells, failed: int | None = 
         reading.notes.append("a result that is cut off, or has no output tokens, is left out")
         return reading
     finished_per_s = point["output_tokens_per_s"] / point["output_tokens"]
+    if load.concurrency and point.get("requests", load.concurrency) < load.concurrency:
+        reading.notes.append("there were fewer requests than the limit on concurrency, so they are the limit")
+        load = load._replace(concurrency=point["requests"])
     reading.cells |= stated(_mode(load, finished_per_s))
     if "e2e_s" not in point and "ttft_ms" in point and "tpot_ms" in point:
         latency_s = (point["ttft_ms"] + point["tpot_ms"] * (point["output_tokens"] - 1)) / 1e3

@@ -2,7 +2,7 @@
 
 import re
 
-from explorer.importing.megatron_shape import megatron_shape
+from explorer.importing.megatron_shape import DECIDING, megatron_shape
 from explorer.importing.options import Options, read_options
 from explorer.importing.reading import TRAINING, Cells, Reading
 
@@ -128,7 +128,7 @@ def megatron_reading(args: Options, line: int, *, whole: bool = True) -> Reading
     # Sizes that a script leaves open must not give way to Megatron's defaults.
     sizes = Reading(TRAINING, "")
     blocking = set(read_options(sizes, args, megatron_shape, {})) - {"vocab_size", "max_position_embeddings"}
-    reading.shape = megatron_shape(args) if whole else {}
+    reading.shape = megatron_shape(args) if whole or all(args.has(*names) for names in DECIDING) else {}
     if reading.shape and (blocking or args.open_ended):
         reading.shape["_beyond"] = "the script leaves part of it open"
     return reading

@@ -12,6 +12,11 @@ BEYOND = (
     "hybrid_layer_pattern", "window_size", "attention_output_gate", "decoder_num_layers",
     "retro_add_retriever",
 )  # fmt: skip
+# An excerpt of the arguments gives the shape if it has one of each of these.
+DECIDING = (
+    ("swiglu",), ("ffn_hidden_size",), ("untie_embeddings_and_output_weights",), ("num_experts",),
+    ("group_query_attention", "num_key_value_heads"),
+)  # fmt: skip
 
 
 def _experts(args: Options, layers: int, width: int) -> dict[str, Any]:
@@ -73,6 +78,7 @@ def megatron_shape(args: Options) -> dict[str, Any]:
     width = args.count("ffn_hidden_size") or (hidden * 8 // 3 // 64 * 64 if args.on("swiglu") else 4 * hidden)
     experts = _experts(args, layers, width)
     beyond = [f"it has {name}" for name in BEYOND if args.on(name)]
+    beyond += ["it has Mamba layers"] * ("mamba" in (args.text("spec") or ""))
     if not gated and (experts or args.on("multi_latent_attention")):
         beyond.append("its experts or its latent attention come with a plain MLP")
     values = {

@@ -56,14 +56,23 @@ class Models:
 
     def settle(self, run: Reading, given: str | None) -> Shape | None:
         """Put the model into the run's cells. Its shape is None while it is not known."""
-        written = run.get("_model")
-        named = written and model_named(written, self.catalog, run.get("_parameters"))
+        # A benchmark knows the model by the name that it is served under, and the server by its checkpoint.
+        spellings = list(filter(None, (run.get("_model"), run.get("_checkpoint"))))
+        names = [model_named(one, self.catalog, run.get("_parameters")) for one in spellings]
+        written, named = next(iter(spellings), None), next(filter(None, names), None)
+        if len(set(names) - {None}) > 1:
+            run.notes.append(
+                f"the result is of {names[0]} and the server of {names[1]}; do they belong together?"
+            )
         if named and given and self._resolved(given)[0] != named:
-            run.notes.append(f"--set model={given} is not applied, as the file says {written}")
+            if self._is_stated(run):
+                run.notes.append(f"--set model={given} is not applied, as the file says {named}")
+            else:
+                named = None
         for name in filter(None, [named or given]):
             cell, shape = self._resolved(name)
             if not (differences := _differences(run.shape, shape) if run.shape else []):
-                (run.usual if named and "_model" not in run.cells else run.cells)["model"] = cell
+                (run.usual if named and not self._is_stated(run) else run.cells)["model"] = cell
                 return shape
             run.notes.append(f"the model is not {name}: the file gives other {listed(differences)}")
         if run.shape:
@@ -72,6 +81,11 @@ class Models:
             hub = f"hf://{written}" if written.count("/") == 1 and written[0].isalnum() else "hf://ORG/NAME"
             run.notes.append(f"the catalogue has no model {written!r}; give a name, a config.json or {hub}")
         return None
+
+    @staticmethod
+    def _is_stated(run: Reading) -> bool:
+        """And not just a script's default."""
+        return "_model" in run.cells or "_checkpoint" in run.cells
 
     def _resolved(self, given: str) -> tuple[str, Shape]:
         """The cell, in which a path must hold wherever the table is read from."""

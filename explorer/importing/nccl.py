@@ -20,7 +20,7 @@ _OPENING = re.compile(
 )
 _CLOSING = re.compile(r"Avg bus bandwidth.*(?:[\s#]*Collective test concluded.*)?")
 # The library's own messages land in the middle of a row.
-_CHATTER = re.compile(r"[^\s:]{0,80}:\d+:\d+ \[\d+\] [^\n]*?[NR]CCL (?:INFO|WARN)[^\n]*")
+_CHATTER = re.compile(r"[A-Za-z][\w.-]{0,80}:\d+:\d+ \[\d+\] [^\n]*?[NR]CCL (?:INFO|WARN)[^\n]*")
 
 _NAMES = {
     "all_reduce": "all.?reduce", "all_gather": "all.?gather", "reduce_scatter": "reduce.?scatter",
@@ -72,24 +72,26 @@ def _starts(text: str) -> list[int]:
     return starts
 
 
-def _names(pattern: str, text: str) -> list[str]:
-    return [match.lastgroup or "" for match in re.finditer(pattern, text, re.IGNORECASE)]
-
-
 def _collective(head: str, file_name: str, rows: list[_Row], reading: Reading) -> None:
+    """As the test says; else as its figures show; else by the name of the file."""
     low, high = max(row.factor[0] for row in rows), min(row.factor[1] for row in rows)
+
+    def possible(pattern: str, text: str) -> list[str]:
+        """Only an all-reduce has more bus than algorithm bandwidth, and among several ranks never less."""
+        found = {match.lastgroup or "" for match in re.finditer(pattern, text, re.IGNORECASE)}
+        return [name for name in found if (not 0.4 < high < 0.99 if name == "all_reduce" else low < 1.01)]
+
     sums = rows[0].operation not in (None, "none")
-    shown = "all_reduce" if low > 1.01 else "reduce_scatter" if sums and high < 0.999 else None
-    named = _names(rf"test starting: (?:{_NAME})_perf", head) or _names(rf"(?:{_NAME})_perf", head)
-    hinted = {name for name in _names(_NAME, file_name) if not (name == "all_reduce" and high < 0.99)}
-    if named and (shown != "all_reduce" or named[-1] == shown):
-        reading.cells["collective"] = named[-1]
-    elif shown:
-        reading.cells["collective"] = shown
-    elif rows[0].rooted and high >= 0.999 and not hinted:
-        reading.cells["collective"] = "reduce" if sums else "broadcast"
+    named = possible(rf"test starting: (?:{_NAME})_perf", head) or possible(rf"(?:{_NAME})_perf", head)
+    hinted = possible(_NAME, file_name)
+    if len(named) == 1 or low > 1.01:
+        reading.cells["collective"] = named[0] if named else "all_reduce"
     elif len(hinted) == 1:
-        reading.usual["collective"] = hinted.pop()
+        reading.usual["collective"] = hinted[0]
+    elif rows[0].rooted and high >= 0.999:
+        reading.cells["collective"] = "reduce" if sums else "broadcast"
+    elif sums and low > 0.4 and high < 0.999:
+        reading.usual["collective"] = "reduce_scatter"
 
 
 def _ranks(collective: str | None, rows: list[_Row]) -> tuple[float, float]:

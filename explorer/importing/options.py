@@ -12,6 +12,12 @@ _OVERRIDE = re.compile(r"\+*((?:[a-z_]+\.)+\w+|mixed_precision)=(.*)", re.DOTALL
 _PAIR = re.compile(
     r"""(?<![\w.])['"]?(\w{1,60})['"]?(?:=|: )('[^'\n]*'|"[^"\n]*"|\{[^{}\n]*\}|[^,\s(){}]+)"""
 )
+# The ends of the names of flags that take a value.
+_VALUED = re.compile(
+    r"(size|degree|len|length|layers|heads|groups|experts|topk|iters|steps|samples|tokens|interval|embeddings"
+    r"|lr|decay|seed|split|style|type|dtype|format|stage|name|path|dir|folder|file|prefix|save|load|model|module"
+    r"|config|project|nodes|node|gpus|rank|addr|address|host|port|endpoint|id|key|utilization|\b[a-z]{1,2})$"
+)
 
 
 class Options:
@@ -49,16 +55,18 @@ class Options:
 def flags_of(words: Iterable[str]) -> Options:
     """The last of a repeated flag holds, as in argparse."""
     values: dict[str, list[str]] = {}
-    name, open_ended = "", False
+    name, before, open_ended = "", "", False
     for word in words:
         marks = "".join(mark for mark in (UNKNOWN, DEFAULTED) if mark in word)
         if flag := _FLAG.fullmatch(unmarked(word).strip("'\"")) or _OVERRIDE.fullmatch(unmarked(word)):
             name = flag[1].lstrip("-").replace("-", "_")
             values[name] = [marks] if flag[2] is None else [marks, flag[2]]
-        elif name:
+        else:
             # A variable where no value is awaited may stand for any flags.
-            open_ended |= word.strip(DEFAULTED) == UNKNOWN and len(values[name]) > 1
-            values[name].append(word)
+            awaited = (len(values[name]) == 1 and _VALUED.search(name)) if name else before in ("", "serve")
+            open_ended |= UNKNOWN in word and not unmarked(word) and not awaited
+            values.get(name, []).append(word)
+        before = word
     joined = {name: marks + (" ".join(rest) or "true") for name, (marks, *rest) in values.items()}
     return Options(joined, open_ended=open_ended)
 

@@ -10,13 +10,22 @@ from explorer.errors import InputError
 from explorer.importing.formats import read_file
 
 _MOST_CANDIDATES = 200
+_END_BYTES = 4_000_000
+
+
+def _ends(path: Path) -> bytes:
+    """Enough of a large file to tell what it is, without holding up an error."""
+    with path.open("rb") as file:
+        start = file.read(_END_BYTES)
+        file.seek(max(path.stat().st_size - _END_BYTES, len(start)))
+        return start + file.read(_END_BYTES)
 
 
 def what_is(path: Path) -> str | None:
     """Such as "a Megatron log"; None for a file that `import` does not read."""
     with suppress(InputError, OSError, ValueError):
         if path.is_file():  # and so no pipe, which was read once already
-            return read_file(path).what
+            return read_file(path, _ends(path)).what
     return None
 
 

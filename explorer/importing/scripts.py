@@ -38,7 +38,9 @@ def _launched(reading: Reading, command: Command, slurm: dict[str, str]) -> Read
     if "SLURM_NNODES" in slurm:
         launcher = {"nnodes": slurm["SLURM_NNODES"]} | launcher
     if Options(launcher).has("nproc_per_node", "num_gpus"):
-        read_options(reading, Options(launcher), _ranks, {})
+        read_options(
+            reading, Options(launcher, open_ended=args.open_ended and "nnodes" not in launcher), _ranks, {}
+        )
     elif command.words[0] == "mpirun" and (ranks := args.count("np", "n")):
         reading.cells["gpus"] = ranks
     elif allotted := product(*(int(slurm.get(name, 0)) for name in ("SLURM_NNODES", "SLURM_GPUS_PER_NODE"))):

@@ -42,8 +42,7 @@ _LABELS = {
 
 def _printed(text: str) -> dict[str, Any]:
     found = {
-        key: last(rf"(?<![A-Za-z] )(?<![A-Za-z])(?:{label}):\s*({value})", text)
-        for key, (label, value) in _LABELS.items()
+        key: last(rf"(?<![A-Za-z])(?:{label}):\s*({value})", text) for key, (label, value) in _LABELS.items()
     }
     return stated(found)
 

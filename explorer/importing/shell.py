@@ -113,6 +113,8 @@ class _Script:
         return value
 
     def _bracketed(self, inner: str) -> str:
+        if flags := re.fullmatch(r"\[[^]]*\] *(?:&&|\|\|) *echo (--[\w =-]+)", inner):  # these, or none
+            return _marked(flags[1], UNKNOWN)
         if not (inner.startswith("(") or inner.startswith("expr ")):
             return UNKNOWN
         sum_ = self.expand(inner.removeprefix("expr "))

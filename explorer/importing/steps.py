@@ -33,16 +33,17 @@ def _differ(one: float, other: float) -> bool:
 def _starts(steps: Sequence[Step]) -> list[list[Step]]:
     """Each step once, however many ranks print it. One that comes again at another pace starts anew."""
     starts: list[dict[int, Step]] = []
-    latest = 0
+    furthest = 0
     for step in steps:
         seen = starts[-1].get(step.number) if starts else None
-        if not starts or (step.number < latest and (seen is None or _differ(seen.cost, step.cost))):
+        if not starts or (step.number < furthest and (seen is None or _differ(seen.cost, step.cost))):
             starts.append({})
+            furthest = 0
         kept = starts[-1].setdefault(step.number, step)
         # Stages of a pipeline differ in their memory, and it is the fullest that counts.
         for name in (name for name in step.figures if name.endswith("_gb")):
             kept.figures[name] = max(kept.figures.get(name, 0), step.figures[name])
-        latest = step.number
+        furthest = max(furthest, step.number)
     return [sorted(start.values(), key=lambda step: step.number) for start in starts]
 
 

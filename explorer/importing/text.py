@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from explorer.errors import InputError
-from explorer.readers.text import decoded, read_bytes
+from explorer.readers.text import decoded
 
 MAX_LOG_BYTES = 500_000_000
 _WIDTHS = range(60, 251)  # of a terminal
@@ -25,15 +25,14 @@ _PREFIX = re.compile(
 )
 
 
-def read_log(path: Path, max_bytes: int = MAX_LOG_BYTES) -> str:
-    data = read_bytes(path, max_bytes)
+def log_text(data: bytes, path: Path) -> str:
     if data.startswith(b"\x1f\x8b"):
         try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(max_bytes + 1)
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_LOG_BYTES + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{path}: cannot be unpacked ({error})") from None
-        if len(data) > max_bytes:
-            raise InputError(f"{path}: unpacks to more than the limit of {max_bytes:,} bytes")
+        if len(data) > MAX_LOG_BYTES:
+            raise InputError(f"{path}: unpacks to more than the limit of {MAX_LOG_BYTES:,} bytes")
     try:
         text = decoded(data, path)
     except InputError:

@@ -13,7 +13,7 @@ from explorer.importing.torchtitan_plan import PROGRAM, SOFTWARE
 # The rate counts only with a further field behind it, since a line may be cut anywhere.
 _STEP = re.compile(
     r"(?<!validate )step:\s*(\d{1,12})\s+loss:(?:(?!step:)[\s\S]){0,200}?memory:\s*(\d+\.\d+)\s*GiB\S*\s+"
-    r"[tw]ps:\s*([\d,.]+)\s+(?=[a-z])(?:tflops:\s*\S+\s+)?(?:mfu:\s*(\d+\.\d+)%)?"
+    r"[tw]ps:\s*([\d,.]+)\s+(?=tflops|mfu)(?:tflops:\s*\S+\s+)?(?:mfu:\s*(\d+\.\d+)%)?"
 )
 _OPENING = re.compile(r"Starting job:|Building (?:\d-D )?device mesh with")
 _UNDER_WAY = re.compile(
@@ -99,7 +99,8 @@ def _settings(text: str, line: int) -> Reading:
     reading = Reading(TRAINING, PROGRAM, line, stated(cells), {"software": SOFTWARE})
     # It says when it applies these, so silence means something only where the start is all there.
     if "gpus" in reading.cells and "Training starts at step" in text:
-        reading.usual |= {"precision": "bf16", "tp_overlap": False}
+        reading.usual["tp_overlap"] = False
+        reading.usual |= {} if re.search(r"(?i)float8|fp8|fp4", text) else {"precision": "bf16"}
         reading.usual |= {} if "checkpointing to" in text else {"recompute": "none"}
     reading.shape = _llama_shape(last(r"Building llama\w* \S+ with \w+\((.*)\)", text) or "")
     return reading
