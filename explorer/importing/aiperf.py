@@ -10,9 +10,10 @@ from explorer.importing.load import Load, add_result
 from explorer.importing.options import Options, flags_of
 from explorer.importing.reading import SERVING, Reading, positive, stated, whole
 from explorer.importing.text import last, sections
+from explorer.readers.tables import readings
 
 _MS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "sec": 1e3}
-_HEADING = re.compile(r"(?m)^.{0,40}?(?:Metric|Statistic)\W+avg\W+min\W")
+_HEADING = re.compile(r"(?mi)^.{0,60}?(?:Metric|Statistic)\W+(?:avg|min|max|p\d+)\W")
 _BARS = "[\u2502\u2503|]"
 Metrics = dict[str, Any]
 
@@ -33,7 +34,10 @@ def _reading(metrics: Metrics, options: Options, line: int) -> Reading:
         return positive(nested(metrics, name, statistic))
 
     def in_ms(name: str, statistic: str = "avg") -> float:
-        return (figure(name, statistic) or 0) * _MS.get(str(nested(metrics, name, "unit")), 0)
+        unit = str(nested(metrics, name, "unit")).strip().lower()
+        if figure(name, statistic) and unit not in _MS:
+            reading.notes.append(f"{name} is left out, as its unit {unit!r} is not known")
+        return (figure(name, statistic) or 0) * _MS.get(unit, 0)
 
     reading = Reading(SERVING, "aiperf", line, stated({"_model": options.word("model", "model_names", "m")}))
     prompt = figure("input_sequence_length") or figure("num_input_token")
@@ -73,11 +77,21 @@ def saved_aiperf(document: dict[str, Any], line: int) -> Reading | None:
     return _reading(metrics, Options(command.values | values), line)
 
 
+def _pointed(cell: str) -> str:
+    """A spreadsheet may have saved a figure with a decimal comma."""
+    numbers = readings(cell)
+    return str(numbers[","]) if list(numbers) == [","] else cell
+
+
 def _rows(text: str) -> list[list[str]]:
     """A printed table wraps a long name over further lines, which have no figures."""
     if not re.search(_BARS, heading := text.partition("\n")[0]):
         delimiter = max(",;\t", key=heading.count)
-        return [row for row in csv.reader(text.split("\n"), delimiter=delimiter) if row]
+        lines = text.split("\n")
+        if not re.search(r'[.,]\d\d"?$', lines[-1]):  # it may be cut within a figure
+            lines.pop()
+        read = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return [[_pointed(cell.strip()) for cell in row] for row in read if row]
     rows: list[list[str]] = []
     for line in text.split("\n"):
         cells = [cell.strip() for cell in re.split(_BARS, line)[1:-1]]
@@ -94,16 +108,18 @@ def _tabled(text: str) -> Metrics:
     for label, *figures in rows:
         name, _, unit = label.partition("(")
         key = re.sub(r"\W+", "_", name.strip().lower())
-        metrics.setdefault(key, dict(zip(statistics, figures, strict=False)) | {"unit": unit.strip(") ")})
+        metrics.setdefault(
+            key, dict(zip(map(str.lower, statistics), figures, strict=False)) | {"unit": unit.strip(") ")}
+        )
     return metrics
 
 
 def read_aiperf_table(text: str, file_name: str) -> list[Reading]:
-    readings = []
+    results = []
     for line, piece in sections(text, [match.start() for match in _HEADING.finditer(text)]):
         metrics = _tabled(piece) if _HEADING.match(piece) else {}
         if "request_latency" in metrics or "output_token_throughput" in metrics:
             # aiperf prints its command below the table. One above it may be the last run's.
             command = last(r"(?s)CLI Command:\s*aiperf profile(.*?)(?:Benchmark Duration|\n\n|$)", piece)
-            readings.append(_reading(metrics, flags_of((command or "").split()), line))
-    return readings
+            results.append(_reading(metrics, flags_of((command or "").split()), line))
+    return results

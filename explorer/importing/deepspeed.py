@@ -11,7 +11,7 @@ _MARKS = ("zero_optimization", "train_micro_batch_size_per_gpu")
 
 def _offload(zero: Any) -> str | None:
     for part, offload in (("param", "weights"), ("optimizer", "optimizer")):
-        if nested(zero, f"offload_{part}", "device") in ("cpu", "nvme"):
+        if str(nested(zero, f"offload_{part}", "device") or "none").lower() != "none":
             return offload
     return "optimizer" if nested(zero, "cpu_offload") is True else None
 

@@ -7,6 +7,7 @@ from typing import Any
 
 def json_objects(text: str) -> list[tuple[int, dict[str, Any]]]:
     """Each with its line. Nothing if the text is not JSON; raises if it starts as JSON and is broken."""
+    text = re.sub(r"(?m)^[ \t]*(//|#).*", "", text)  # no line of JSON starts so
     if not re.match(r'\s*(\[\s*)?\{\s*"', text):
         return []
     found: list[tuple[int, dict[str, Any]]] = []

@@ -16,7 +16,7 @@ from explorer.importing.nccl import read_nccl
 from explorer.importing.reading import Reading
 from explorer.importing.scripts import read_script
 from explorer.importing.serving_results import read_serving_text, saved_result
-from explorer.importing.text import MAX_LOG_BYTES, log_text, plain_lines
+from explorer.importing.text import MAX_LOG_BYTES, log_text, unprefixed, unwrapped
 from explorer.importing.torchtitan_log import read_torchtitan_log
 from explorer.importing.torchtitan_plan import read_torchtitan_config
 from explorer.readers.text import read_bytes
@@ -69,8 +69,10 @@ def _read(text: str, name: str) -> dict[str, list[Reading]]:
 
 
 def _logs(text: str, name: str) -> dict[str, list[Reading]]:
-    lines = plain_lines(text)
-    return {what: read(lines, name) for what, read in _LOGS.items()}
+    """A log's longest lines can be of one length by chance, so they are not joined where that loses rows."""
+    ways = map(unprefixed, dict.fromkeys((unwrapped(text), text)))
+    found = [{what: read(lines, name) for what, read in _LOGS.items()} for lines in ways]
+    return max(found, key=lambda logs: sum(len(one.points) for some in logs.values() for one in some))
 
 
 def read_file(path: Path, data: bytes | None = None) -> File:
@@ -82,7 +84,8 @@ def read_file(path: Path, data: bytes | None = None) -> File:
         found = {what: readings for what, readings in _read(text, path.name).items() if readings}
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}); is it cut off?"
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}); "
+            "look for a comma before a closing bracket, or an end that is cut off"
         ) from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: looks like a torchtitan config, but is not valid TOML: {error}") from None

@@ -16,7 +16,7 @@ _PAIR = re.compile(
 _VALUED = re.compile(
     r"(size|degree|len|length|layers|heads|groups|experts|topk|iters|steps|samples|tokens|interval|embeddings"
     r"|lr|decay|seed|split|style|type|dtype|format|stage|name|path|dir|folder|file|prefix|save|load|model|module"
-    r"|config|project|nodes|node|gpus|rank|addr|address|host|port|endpoint|id|key|utilization|\b[a-z]{1,2})$"
+    r"|config|project|nodes|node|gpus|rank|addr|address|host|port|endpoint|id|key|utilization|\b(?!c$)[a-z]{1,2})$"
 )
 
 
@@ -91,7 +91,8 @@ def read_options(
         if moved := {key for one in trials for key in one if one[key] not in (None, cells.get(key))}:
             possible = {key: value for key, value in possible.items() if key not in moved}
             blocking.append(name)
-    sure = given(Options({name: text for name, text in options.values.items() if DEFAULTED not in text}))
+    firm = {name: text.replace(DEFAULTED, UNKNOWN) for name, text in options.values.items()}
+    sure = given(Options(firm))
     for name, value in possible.items():
         if name in cells and sure.get(name) == value:
             reading.cells.setdefault(name, value)

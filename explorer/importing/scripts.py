@@ -23,7 +23,7 @@ _MEGATRON = ("num_layers", "tensor_model_parallel_size", "global_batch_size", "s
 
 def _ranks(args: Options) -> Cells:
     servers = args.count("nnodes", "num_nodes")
-    alone = not args.has("nnodes", "num_nodes", "hostfile", "rdzv_endpoint") and not args.open_ended
+    alone = not args.has("nnodes", "num_nodes", "hostfile") and not args.open_ended
     return {"gpus": product(servers or int(alone), args.count("nproc_per_node", "num_gpus"))}
 
 
@@ -31,9 +31,7 @@ def _launched(reading: Reading, command: Command, slurm: dict[str, str]) -> Read
     """With the ranks that its launcher starts."""
     args = flags_of(command.words)
     launcher = {
-        name: value
-        for name, value in args.values.items()
-        if re.match("n(nodes|proc|um_[ng])|host|rdzv", name)
+        name: value for name, value in args.values.items() if re.match("n(nodes|proc|um_[ng])|host", name)
     }
     if "SLURM_NNODES" in slurm:
         launcher = {"nnodes": slurm["SLURM_NNODES"]} | launcher

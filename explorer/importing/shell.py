@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from explorer.errors import InputError
@@ -21,6 +22,7 @@ _LONGEST_VALUE = 200_000
 _ASSIGNMENT = re.compile(r"(?s)([A-Za-z_]\w*)(\+?)=(.*)")
 _DECLARING = {"export", "local", "declare", "readonly", "typeset", "-a", "-r", "-x", "-i"}
 _FILLER = {"then", "do", "{", "}"}
+_BRACKETS = {"[", "]", "[[", "]]"}
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq, "==": operator.eq, "!=": operator.ne, "-eq": operator.eq, "-ne": operator.ne,
     "-gt": operator.gt, "-ge": operator.ge, "-lt": operator.lt, "-le": operator.le,
@@ -35,12 +37,13 @@ class Command(NamedTuple):
 
 @dataclass
 class _Block:
-    """An `if`, a `case` or a loop. None is what cannot be told."""
+    """An `if`, a `case`, a loop or a function. None is what cannot be told."""
 
     holds: bool | None  # the present branch
     taken: bool | None = False  # an earlier one
     subject: str | None = None  # of a `case`
     awaits_pattern: bool = False
+    is_function: bool = False
     doubt: str = ""  # DEFAULTED, if a default chose the branch
 
     def branch(self, holds: bool | None) -> None:
@@ -123,8 +126,18 @@ class _Script:
         return f"{value}{DEFAULTED * (DEFAULTED in sum_)}" if isinstance(value, int) else UNKNOWN
 
     def test(self, words: list[str]) -> bool | None:
-        values = [self.expand(word).replace(DEFAULTED, "") for word in words[1:-1]]
-        if words[:1] not in (["["], ["[["]) or words[-1] not in ("]", "]]") or UNKNOWN in "".join(values):
+        """A condition of tests in brackets, joined by && or by ||."""
+        signs = {"&&", "||"} & set(words)
+        if words[:1] not in (["["], ["[["]) or len(signs) > 1:
+            return None
+        parts = (list(part) for is_sign, part in groupby(words, signs.__contains__) if not is_sign)
+        found = [self._compare([word for word in part if word not in _BRACKETS]) for part in parts]
+        settling = "||" in signs
+        return settling if settling in found else None if None in found else not settling
+
+    def _compare(self, words: list[str]) -> bool | None:
+        values = [self.expand(word).replace(DEFAULTED, "") for word in words]
+        if UNKNOWN in "".join(values):
             return None
         if len(values) == 2 and values[0] in ("-z", "-n"):
             return bool(values[1]) == (values[0] == "-n")
@@ -139,11 +152,11 @@ class _Script:
             else None
         )
 
-    def steer(self, words: list[str], end: str) -> list[str]:
+    def steer(self, words: list[str]) -> list[str]:
         """Follow the words that open, turn or close a block, and return the rest."""
         while words:
             first, block = words[0], self.blocks[-1] if self.blocks else _Block(True)
-            if first in ("fi", "done", "esac"):
+            if first in ("fi", "done", "esac") or (first == "}" and block.is_function):
                 self.blocks[-1:], words = [], []
             elif block.awaits_pattern:
                 self._pattern(block, first)
@@ -151,7 +164,7 @@ class _Script:
             elif first in ("if", "elif"):
                 if first == "if":
                     self.blocks.append(block := _Block(False))
-                block.branch(None if end in ("&&", "||") else self.test(words[1:]))
+                block.branch(self.test(words[1:]))
                 block.doubt = block.doubt or DEFAULTED * (DEFAULTED in self.expand(" ".join(words)))
                 words = []
             elif first == "case" and len(words) > 2:
@@ -163,6 +176,9 @@ class _Script:
                 self.variables |= dict.fromkeys(words[1:2] if first == "for" else (), UNKNOWN)
                 self.blocks.append(_Block(True if first == "for" else None))
                 words = []
+            elif first == "function" or re.match(r"[\w-]+ ?\(\)", " ".join(words[:2])):
+                self.blocks.append(_Block(None, is_function=True))  # which may never be called
+                words = words[words.index("{") + 1 :] if "{" in words else []
             elif first == "else":
                 block.branch(True)
                 words = words[1:]
@@ -201,7 +217,7 @@ def commands(text: str) -> Iterator[Command]:
     script = _Script(text)
     guard: bool | None = True
     for line, written, end, document in statements(text):
-        words = script.steer(written, end)
+        words = script.steer(written)
         states = [guard, *(block.holds for block in script.blocks)]
         # What follows `[ ... ] &&` is a branch too.
         holds = script.test(words) if words else None

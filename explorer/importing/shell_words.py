@@ -55,6 +55,9 @@ def statements(text: str) -> Iterator[Statement]:
             at += 2
         elif end := _BREAK.match(text, at):
             at, document = end.end(), ""
+            if end[0] in ("&&", "||") and words[:1] in (["if"], ["elif"]):  # the condition goes on
+                words.append(end[0])
+                continue
             if marker and (body := re.compile(rf"(?ms)(.*?)^\s*{marker}\s*$").match(text, at)):
                 at, document = body.end(), body[1]
             if words or end[0] == ";;":
@@ -70,5 +73,5 @@ def statements(text: str) -> Iterator[Statement]:
             start, stop = start if words else at, _word_end(text, at)
             words.append(text[at:stop].replace("\\\n", ""))
             at = stop
-    if words:  # a quote was left open
-        yield Statement(text.count("\n", 0, start) + 1, words, "\n")
+    if words:  # a quote was left open, so the script is cut, and anything may have followed
+        yield Statement(text.count("\n", 0, start) + 1, [*words, "$(cut)"], "\n")

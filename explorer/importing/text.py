@@ -19,6 +19,7 @@ _MOST_PIECES = 5  # of a wrapped line, as a rule
 _COLOUR = re.compile(
     r"\x1b\[[0-9;?]*[A-Za-z]|(?:\^\[|\\033|\\x1b|\\e|#033|\u241b|\ufffd)?\[\d{1,2}(?:;\d{1,3})*m"
 )
+_FENCE = re.compile(r"(?m)^```\w*$")  # around what was copied from a page
 _PREFIX = re.compile(
     r"(?m)^(?:\[\d+,\d+\] ?<std(?:out|err)>:|\[(?:default|rank) ?\d+\]:| *\d+: |\[pod/[^\]\n]*\] "
     r"|\d{4}-\d\d-\d\dT[\d:.]+Z |[A-Za-z][\w.-]*\d: )+"
@@ -38,11 +39,16 @@ def log_text(data: bytes, path: Path) -> str:
     except InputError:
         # Ranks that share a file cut each other's characters, and a crash leaves runs of zeros.
         text = re.sub("\r\n?", "\n", data.replace(b"\0", b"").decode(errors="replace"))
-    return _COLOUR.sub("", text).replace("\u00a0", " ")
+    return _FENCE.sub("", _COLOUR.sub("", text)).replace("\u00a0", " ")
 
 
-def plain_lines(text: str) -> str:
-    """Without ranks' prefixes, and with the lines that a terminal broke joined. Lines keep their numbers."""
+def unprefixed(text: str) -> str:
+    """Without the rank or the host that a launcher puts before each line."""
+    return _PREFIX.sub("", text)
+
+
+def unwrapped(text: str) -> str:
+    """With the lines that a terminal seems to have broken joined. Lines keep their numbers."""
     lines = text.split("\n")
     width = max(map(len, lines))
     runs = [len(list(run)) for full, run in groupby(lines, lambda line: len(line) == width) if full]
@@ -55,7 +61,7 @@ def plain_lines(text: str) -> str:
             else:
                 start = at
             broken = len(line) == width
-    return _PREFIX.sub("", "\n".join(lines))
+    return "\n".join(lines)
 
 
 def _outline(line: str) -> str:

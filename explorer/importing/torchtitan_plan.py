@@ -47,7 +47,7 @@ def _plan(args: Options) -> Cells:
     cells: Cells = {name: args.count(*_anywhere(key)) for name, key in _DEGREES.items()}
     name, flavor = args.word("model.name"), args.word("model.flavor")
     config = re.sub(r"_(float8|mxfp8|nvfp4)$", "", args.word("config") or "")
-    way = args.word("activation_checkpoint.mode")
+    way = (args.word("activation_checkpoint.mode") or "").lower()
     unsplit = args.on("parallelism.no_enable_sequence_parallel")
     return cells | {
         "_model": f"{name} {flavor}" if name and flavor else config or None,

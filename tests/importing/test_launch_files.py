@@ -26,6 +26,8 @@ def test_a_script_is_read_and_not_run(tmp_path, monkeypatch):
         ("PP=2;", "PP=2; if grep -q big /etc/hostname; then TP=8; fi;", "tp"),
         ("PP=2;", "PP=2; [ -f big ] && TP=8;", "tp"),
         ("CMD=", 'if [ "$FP8" = 1 ]; then OPTIONS="$OPTIONS --fp8-format hybrid"; fi\nCMD=', "precision"),
+        ("PP=2;", "PP=2; large() {\n TP=8\n}\n", "tp"),
+        ('$CHUNKS" 2>&1 | tee log', "", "recompute"),
         ("SIZE=small", "SIZE=$1", "model"),
         ("--ffn-hidden-size 5632", "--ffn-hidden-size $FFN", "model"),
         ("$PP $CHUNKS", "$PP $MORE", "recompute"),
@@ -38,6 +40,12 @@ def test_what_only_a_run_would_settle_stays_blank(tmp_path, old, new, blank):
     result = imported(tmp_path, {"run.sh": SCRIPT.replace(old, new, 1)})
     assert cells(result.rows[0], f"{blank} seq_len") == (None, 4096)
     assert blank in [one["column"] for one in result.summary["lacks"]] and notes(result)
+
+
+def test_a_branch_on_known_values_is_followed(tmp_path):
+    branch = 'if [[ $1 == x ]] || [[ "$SIZE" == small ]]; then\n OPTIONS+=" --fp8-format hybrid"\nfi\nCMD='
+    script = SCRIPT.replace("CMD=", branch, 1).replace("$SLURM_NNODES", "${NODES:-1}")
+    assert cells(imported(tmp_path, {"run.sh": script}, "gpus=32").rows[0], "precision gpus") == ("fp8", 32)
 
 
 def test_a_script_cannot_fill_the_memory(tmp_path):

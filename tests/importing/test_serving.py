@@ -43,9 +43,11 @@ TABLE = """
         json.dumps([SAVED], indent=2),
         json.dumps(AIPERF),
         CSV,
+        CSV.replace('"1,', "1").replace('"', "").replace(",", ";").replace(".", ","),
+        f"```json\n// as saved\n{json.dumps(SAVED)}\n```\n",
         TABLE,
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_every_layout_gives_the_same_figures(tmp_path, text):
     assert [cells(row, FIGURES) for row in imported(tmp_path, {"a": text}).rows] == [
