@@ -18,6 +18,7 @@ _MARKS = re.compile(
     r"|torchtitan|model\.tensor_model_parallel_size"
     r"|vllm serve|vllm\.entrypoints|sglang[. ](launch_server|serve)"
 )
+_NO_SCRIPTS = (".csv", ".tsv", ".toml", ".py")  # which may quote a command, as a table does in its notes
 _MEGATRON = ("num_layers", "tensor_model_parallel_size", "global_batch_size", "seq_length")
 
 
@@ -82,7 +83,11 @@ def _inline_config(command: Command) -> Reading | None:
 
 
 def read_script(text: str, file_name: str) -> list[Reading]:
-    if len(text) > MAX_SCRIPT_CHARACTERS or not _MARKS.search(text):
+    if (
+        file_name.lower().endswith(_NO_SCRIPTS)
+        or len(text) > MAX_SCRIPT_CHARACTERS
+        or not _MARKS.search(text)
+    ):
         return []
     slurm, jobs, servers = slurm_variables(text), [], []
     for command in (command for command in commands(text) if command.words):

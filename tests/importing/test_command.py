@@ -107,6 +107,12 @@ def test_a_faulty_space_file_keeps_its_own_error(run):
     assert code == 2 and "import" not in err
 
 
+def test_a_table_that_quotes_a_command_keeps_its_own_error(run):
+    Path("t.csv").write_text("model,input_tokens,output_tokens,note\nllama3-8b,9,9,ran vllm serve m -tp 2\n")
+    code, _, err = run("validate t.csv")
+    assert code == 2 and "needs the column accelerator" in err
+
+
 def test_the_sample_logs_are_never_written_twice(run):
     assert run("init acceptance-test")[0] == 0
     Path("acceptance-test/nccl-node1.log").write_text("mine")
