@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from explorer.analysis.worth import Worth
     from explorer.charts.pictures import Plot
     from explorer.exports.export import Export
+    from explorer.importing.table import Imported
     from explorer.runs.run import Run
     from explorer.scoring.plans import Plans
     from explorer.validation.calibration import Calibration
@@ -110,6 +111,18 @@ def open_run(path: PathName) -> "Run":
     from explorer.runs import run
 
     return run.open_run(path)
+
+
+def import_files(
+    files: Sequence[PathName] | PathName,
+    out: PathName | None = None,
+    *,
+    sets: Sequence[str] | Mapping[str, Any] = (),
+) -> "Imported":
+    """Logs, benchmark results and launch files as a measurement table. `sets` gives what they lack."""
+    from explorer.importing.table import import_table
+
+    return import_table(files, out, sets)
 
 
 def validate(

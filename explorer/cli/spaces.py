@@ -43,15 +43,25 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write one commented space file into the current folder."""
-    from explorer.space.examples import DEFAULT_EXAMPLE, examples, question_of, write_example
+    from explorer.space.examples import (
+        DEFAULT_EXAMPLE,
+        LOGS,
+        LOGS_QUESTION,
+        examples,
+        question_of,
+        write_example,
+    )
     from explorer.views.single import examples_text
 
     if listed:
-        show({name: question_of(path) for name, path in examples().items()}, examples_text, as_json)
+        questions = {name: question_of(path) for name, path in examples().items()}
+        show(questions | {LOGS.name: LOGS_QUESTION}, examples_text, as_json)
         return
     path = write_example(example or DEFAULT_EXAMPLE, Path())
     if as_json:
         print_json({"path": path})
+    elif path.is_dir():
+        print(f"Wrote {path}. Try:\n  explorer import {path}/nccl-*.log --out network.csv")
     else:
         print(f"Wrote {path}. Edit it, then run:\n  explorer sweep {path} --out runs/{path.stem}")
         print("`explorer init --list` shows the other examples.")
