@@ -132,8 +132,8 @@ def _chart(space: Space, columns: Sequence[str], rows: Sequence[Row]) -> Spec:
     encoding["color"] = {"field": "part", "type": "nominal", "scale": scale, "legend": legend}
     encoding["tooltip"] = {"field": "tip"}
     looks = {
-        "size": "datum.chosen ? 240 : datum.front ? 70 : 28",
-        "opacity": "datum.front || datum.chosen ? 1 : 0.3",
+        "size": "datum.chosen ? 240 : datum.front ? 70 : 36",
+        "opacity": "datum.front || datum.chosen ? 1 : 0.45",
     }
     looks["strokeWidth"] = "datum.chosen ? 2.5 : datum.front ? 0.8 : 0"
     mark = {"type": "point", "filled": True, "stroke": INK} | {
@@ -223,6 +223,7 @@ def live_data(run: Run, listed: Sequence[Row]) -> Json | None:
         "use": site["utilization"],
         "use_is_given": not isinstance(scorer, MixScorer),
         "budget": money_column(space),
+        "has_limits": bool(space.limits),
         "limits": [one._asdict() for one in bounds],
         "least_odds": max(
             (one.value for one in bounds_of(space.limits) if one[:2] == ("p_within_limits", "min")), default=0

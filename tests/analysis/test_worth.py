@@ -5,6 +5,7 @@ import explorer
 from explorer.analysis.gaps import least_at_equal
 from explorer.analysis.pool import matching_values
 from explorer.errors import InputError
+from explorer.words.describe import value_name
 from tests.decisions import SPACES, pick, run_of, sweep
 from tests.support import SMALL
 
@@ -114,3 +115,29 @@ def test_auto_holds_the_deployments_that_it_was_solved_to(tmp_path):
     values = values_of(result, "tp")
     assert values["auto"]["on_front"] == result["front_designs"] > values[2]["on_front"]
     assert values["auto"]["worse_by"] == {"usd_per_million_tokens": 0, "tpot_ms": 0}
+
+
+def test_offers_are_held_against_one_named_design(tmp_path):
+    offers = {"best": ("b200", 64, "3M"), "fast": ("b200", 128, "7M"), "poor": ("h200-sxm", 64, "3.3M")}
+    options = [
+        {"name": name, "accelerator": part, "gpus": gpus, "price_usd": price}
+        for name, (part, gpus, price) in offers.items()
+    ]
+    run = sweep({"workload": SMALL, "option": options}, tmp_path)
+    (knob,) = explorer.worth(run)["knobs"]
+    rows = {row["option"]: row for row in run.designs.collect().to_dicts()}
+    base = rows[knob["baseline"]]
+    assert knob["baseline_design"].startswith(knob["baseline"])
+    for one in knob["values"]:
+        wanted = {name: rows[one["value"]][name] / base[name] - 1 for name in run.space.objectives}
+        assert one["change"] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("kind", ["training", "serving"])
+def test_what_is_called_best_loses_nothing_in_its_table(kind):
+    told = [knob for knob in explorer.worth(run_of(kind))["knobs"] if "Typically best" in knob["summary"]]
+    for knob in told:
+        best = knob["summary"].partition("Typically best: ")[2].partition(";")[0].split(" or ")
+        close = [one for one in knob["values"] if value_name(knob["knob"], one["value"]) in best]
+        assert close and all(abs(gap or 0) < 0.01 for one in close for gap in one["change"].values())
+    assert told

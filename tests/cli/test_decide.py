@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from typer.testing import CliRunner
@@ -29,6 +30,9 @@ def test_text_fits_and_marks_its_designs(command, case):
     text = invoke(command, run_of(name).path, a, *rest).stdout
     assert max(map(len, text.splitlines())) <= 80
     assert MUST_SAY[case] in text
+    if command == "breakeven" and case != "infeasible":
+        prices = re.findall(r"^ *(\$\S+) .* .*\d", text, re.MULTILINE)
+        assert len(set(prices)) == len(prices) > 3
     if case == "what if":
         record = json.loads(invoke(command, run_of(name).path, a, *rest, "--json").stdout)
         assert record.get("a", record)["maturity"] == "hypothetical"

@@ -119,3 +119,19 @@ def test_the_script_bundle_is_kept_and_one_cut_short_is_made_again(tmp_path, mon
     (kept,) = (tmp_path / "explorer").iterdir()
     kept.write_text("let")
     assert load().startswith("let a;") and len(made) == 2
+
+
+def test_an_accelerator_off_the_front_keeps_its_own_front(swept, monkeypatch):
+    cluster = {"accelerator": ["a100-sxm-80gb", "b200"], "gpus": [16, 32, 64], "rails": [1, 2, 4, 8]}
+    run = swept(cluster=cluster | {"host_memory_gb": [1024, 2048]})
+    monkeypatch.setattr(points, "MOST_DOMINATED", 1)
+    drawn = {point["id"] for point in explorer.plot(run).spec["datasets"]["designs"]}
+    rows = run.designs.filter("feasible", accelerator="a100-sxm-80gb").collect().to_dicts()
+    own = {
+        one["design_id"][:8]
+        for one in rows
+        if not any(all(other[key] < one[key] for key in ("capex_usd", "days_to_train")) for other in rows)
+        and one["host_memory_gb"] == 1024
+    }
+    assert len(own - {one[:8] for one in run.front["design_id"]}) > 3
+    assert own <= drawn and not {one["design_id"][:8] for one in rows} <= drawn

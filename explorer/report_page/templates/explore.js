@@ -78,13 +78,14 @@ function sentence({ rows, chosen }) {
   if (!chosen) return "No design here is within these limits.";
   const { design, odds } = chosen;
   const figures = [...new Set([place[live.budget], ...objectives])].map((at) => `${live.columns[at].title}: ${textOf(chosen, at)}.`);
+  const limited = live.has_limits || odds < 1 || byId("budget").value || byId("power").value;
   const lead = design.id === live.recommended ? "The choice is the recommended design" : "The choice is now";
   return [
     `${lead}: ${design.about}.`, ...figures,
-    `Its chance of staying within the limits is ${percent(odds)}${odds < live.advice.confidence ? ", which is too low to sign" : ""}.`,
+    limited && `Its chance of staying within the limits is ${percent(odds)}${odds < live.advice.confidence ? ", which is too low to sign" : ""}.`,
     design.maturity ? "It cannot be bought today." : "",
     chosen.values[place.rent_tco_usd] < chosen.values[place.tco_usd] ? "Renting would cost less over its life." : "",
-    `${whole(rows.length)} of the designs here meet the limits at nominal figures.`,
+    limited && `Designs here that meet the limits at nominal figures: ${whole(rows.length)}.`,
   ].filter(Boolean).join(" ");
 }
 
@@ -157,7 +158,7 @@ function opened({ all }) {
     element("button", { type: "button", onclick: () => toggle(row.design.id) }, "Close"));
   byId("opened").replaceChildren(...(rows.length ? [
     element("div", { className: "card" }, ...rows.map(heading), table("values", ["", ...letters, ...(rows.length > 1 ? ["B against A"] : [])], figures)),
-    element("div", { className: "grid" }, ...rows.map((row, at) =>
+    element("div", { className: "grid fit" }, ...rows.map((row, at) =>
       element("div", { className: "card long" }, element("h3", {}, `${letters[at]}: ${row.design.about}`), ...partsOf(row), ...billOf(row)))),
   ] : []));
 }
