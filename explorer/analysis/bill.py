@@ -11,7 +11,7 @@ from explorer.catalog.entries import Catalog, Entry, Figure
 from explorer.catalog.units import base_name
 from explorer.cluster.machine import PARTS, part_names
 from explorer.cluster.plant import Plant
-from explorer.model.arrays import Array
+from explorer.model.arrays import YEAR_S, Array
 from explorer.model.plant.bom import HARDWARE_GROUPS
 from explorer.model.plant.line import Line
 from explorer.model.plant.servers import SERVERS, SPARE_TRAYS
@@ -34,6 +34,7 @@ class BillLine(TypedDict):
     source: str
     date: str  # of the price; empty for a user's own that has none
     to_order: float  # the quantity, less what an existing cluster has
+    priced_by: str  # "quote", "gap" for what a quote lacks, or else "catalog"
 
 
 def scalar(values: Array) -> float:
@@ -45,6 +46,7 @@ def bill_lines(catalog: Catalog, design: Design, plant: Plant) -> list[BillLine]
     """Whole units at whole dollars, summing to `capex_usd`. The plant is that of this design alone."""
     names, items = part_names(catalog, design), dict[str, list[Line]]()
     owned = dict[str, float]()
+    gaps = {line.item for line, lacks in zip(plant.bill.lines, plant.lacking, strict=False) if scalar(lacks)}
     for line, share in zip(plant.bill.lines, plant.owned or repeat(0.0), strict=False):
         if scalar(line.usd) or scalar(line.watts) or line.in_server:
             items.setdefault(line.item, []).append(line)
@@ -52,7 +54,19 @@ def bill_lines(catalog: Catalog, design: Design, plant: Plant) -> list[BillLine]
     lines = [_ordered(catalog, design, names, parts, owned[item]) for item, parts in items.items()]
     if design["price_usd"] is None:
         return lines
-    return _with_quote(design, lines, scalar(plant.columns["capex_adjustment_usd"]))
+    lines = [_marked(line, lacking=item in gaps) for item, line in zip(items, lines, strict=True)]
+    support_usd, years = scalar(plant.support_usd), scalar(plant.capital.prepaid_s) / YEAR_S
+    support = _of_the_quote(
+        design, "Support" + f" for {years:g} years" * bool(years) + ", as quoted", support_usd
+    )
+    gap_usd = scalar(plant.columns["capex_adjustment_usd"]) - support_usd
+    return _with_quote(design, lines, gap_usd) + [support] * bool(support_usd)
+
+
+def _marked(line: BillLine, *, lacking: bool) -> BillLine:
+    if line["group"] not in HARDWARE_GROUPS or not line["to_order"]:
+        return line
+    return {**line, "group": "gaps", "priced_by": "gap"} if lacking else {**line, "priced_by": "quote"}
 
 
 def _with_quote(design: Design, lines: Sequence[BillLine], gap_usd: float) -> list[BillLine]:
@@ -63,22 +77,26 @@ def _with_quote(design: Design, lines: Sequence[BillLine], gap_usd: float) -> li
         lines = [_discounted(one, discount) if one["group"] in HARDWARE_GROUPS else one for one in lines]
         item = f"Rounding to the quote, which takes {relative(discount)} off our prices"
     left_usd = ours_usd + gap_usd - sum(one["total_usd"] for one in lines)
-    quote = BillLine(
+    return [*lines, _of_the_quote(design, item, left_usd)]
+
+
+def _of_the_quote(design: Design, item: str, usd: float) -> BillLine:
+    return BillLine(
         group="adjustment",
         item=item,
         part=design["option"] or "",
         quantity=1.0,
         unit="lot",
-        unit_usd=left_usd,
-        total_usd=left_usd,
+        unit_usd=usd,
+        total_usd=usd,
         power_kw=0.0,
         basis="user",
         figure=f"option.{design['option']}.price_usd",
         source=f"A quote of {design['price_usd']:,.0f} USD",
         date="",
         to_order=1.0,
+        priced_by="quote",
     )
-    return [*lines, quote]
 
 
 def _discounted(line: BillLine, discount: float) -> BillLine:
@@ -113,6 +131,7 @@ def _ordered(
         source=figure.source or f"Our estimate. {figure.note}".strip(),
         date=figure.date,
         to_order=scalar(line.quantity) * (1 - owned),
+        priced_by="catalog",
     )
 
 

@@ -23,6 +23,7 @@ _GROUPS = {
     "services": "Installation, freight and cold spares",
     "facility": "Building",
     "extra": "Extra capital",
+    "gaps": "What the quote lacks, at our prices",
     "adjustment": "The quote less our prices",
 }
 

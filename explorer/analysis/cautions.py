@@ -12,10 +12,12 @@ from explorer.cluster.machine import part_names
 from explorer.cluster.maturity import objections_to, unconfirmed_words, unreleased_words
 from explorer.model.plant.bom import HARDWARE_GROUPS
 from explorer.model.plant.power_cap import clock_share
+from explorer.model.plant.scope import KINDS
 from explorer.schema.designs import Design
 from explorer.schema.power import full_speed_w
+from explorer.space.offers import doubts_of
 from explorer.space.space import Space
-from explorer.wording import money, relative
+from explorer.wording import listed, money, relative
 
 SAFE_CHANCE = 0.9
 SURE_FIT = 0.99
@@ -35,7 +37,7 @@ def cautions(
         *_prices(design, bill, row["capex_usd"]),
         *software_limits(space, row),
         *_software(space, row),
-        *_quote_scope(row, design),
+        *_quote_scope(space, row, design),
         _left_out(row),
     ]
 
@@ -135,15 +137,24 @@ def _software(space: Space, row: Row) -> Iterator[str]:
         yield f"It assumes tuned, recent software ({', '.join(tuned)}). A first attempt is usually slower."
 
 
-def _quote_scope(row: Row, design: Design) -> Iterator[str]:
-    if design["price_usd"] is not None:
+def _quote_scope(space: Space, row: Row, design: Design) -> Iterator[str]:
+    if design["price_usd"] is None:
+        return
+    option = space.options[row["option"]]
+    if option.quote:
+        doubts = doubts_of(option.quote, space.catalog, option.price_usd)
+        yield from (f"{option.quote['file']}: {doubt}" for doubt in doubts)
+    if gaps_usd := row["capex_gaps_usd"]:
+        things = listed([KINDS[kind].title for kind in option.terms.gaps])
+        yield f"The quote lacks {things}. Our estimate for that, {money(gaps_usd)}, is in the price."
+    elif not option.quote:
         storage, management, services = (
             money(row[f"capex_{group}_usd"]) for group in ("storage", "management", "services")
         )
         yield (
             f"The quote is taken to cover the whole order. At our prices, it has {storage} of storage, "
             f"{management} of management servers and networks, and {services} of installation, freight and "
-            "spares; add what the quote lacks as assumptions.extra_capex_usd."
+            "spares; add what the quote lacks as assumptions.extra_capex_usd, or as the option's gaps."
         )
 
 

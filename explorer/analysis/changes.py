@@ -16,6 +16,7 @@ from explorer.analysis.subject import (
     weighed_columns,
 )
 from explorer.cluster.maturity import unconfirmed
+from explorer.cluster.plant import gap_usd
 from explorer.cluster.records import per_design
 from explorer.errors import InputError
 from explorer.model.plant.bom import HARDWARE_GROUPS, bill_of_materials
@@ -108,10 +109,13 @@ def _requoted(scorer: Scorer, before: Design, after: Design) -> Design:
     """A quote does not cover other hardware, so it moves in proportion to our own prices."""
     if before["price_usd"] is None:
         return after
-    bill = bill_of_materials(*scorer.bind([before, after])[1].machine)
-    old_usd, new_usd = per_design(bill.usd(*HARDWARE_GROUPS), 2).tolist()
+    clusters = scorer.bind([before, after])[1]
+    bill = bill_of_materials(*clusters.machine)
+    gaps_usd = sum(gap_usd(bill, clusters.order).values())  # which follow the hardware by themselves
+    old_usd, new_usd = per_design(bill.usd(*HARDWARE_GROUPS) - gaps_usd, 2).tolist()
+    support_usd = per_design(clusters.order.support_usd, 2)[0].item()
     # Beside GPUs that are owned, the quote is for a part alone, and says nothing of the rest.
-    ratio = 1.0 if scorer.space.existing_gpus else before["price_usd"] / old_usd
+    ratio = 1.0 if scorer.space.existing_gpus else (before["price_usd"] - support_usd) / old_usd
     return after | {"price_usd": max(before["price_usd"] + ratio * (new_usd - old_usd), 0.0)}
 
 

@@ -13,10 +13,11 @@ from explorer.analysis.current import CHANGED, current
 from explorer.analysis.drivers import Driver, Share, driver_words, drivers_of, shares_of
 from explorer.analysis.evidence import Evidence, evidence_of
 from explorer.analysis.members import Alone, jobs_of
+from explorer.analysis.offers import offer_of
 from explorer.analysis.subject import Named, Row, headline_columns, named, runs
 from explorer.runs.run import Run
-from explorer.schema.designs import Design
 from explorer.scoring.score import Trace
+from explorer.space.offers import doubts_of
 from explorer.space.space import Space
 from explorer.wording import money, relative
 from explorer.words import format as fmt
@@ -35,7 +36,10 @@ class Headline(TypedDict):
 class Quote(TypedDict):
     price_usd: float
     bill_of_materials_usd: float  # our own prices for the same new hardware
-    adjustment_usd: float
+    adjustment_usd: float  # the price less that, and less the support
+    gaps_usd: float  # what it lacks, at our prices
+    support_years: float  # that it includes
+    support_usd: float
 
 
 class Explanation(Named):
@@ -52,6 +56,7 @@ class Explanation(Named):
     cash_flow: list[Year]
     buy_or_rent: str | None  # where some hours have no work, or renting wins; it is among the notes too
     quote: Quote | None
+    offer: dict[str, Any] | None  # of an option with a file: what `explorer quote` says of it
     notes: list[str]
     departures: list[Departure]  # from the reference design, that the search chose
     changes: Changes
@@ -80,6 +85,7 @@ def explain(run: Run, design_id: str) -> Explanation:
         cash_flow=[],
         buy_or_rent=None,
         quote=None,
+        offer=None,
         notes=[CHANGED] * changed,
         departures=[],
         changes=Changes(free=[], best={}),
@@ -104,7 +110,11 @@ def explain(run: Run, design_id: str) -> Explanation:
             *(job.said(job.scorer.job.bottleneck_words(job.row)) for job in jobs),
         ]
     )
-    result["quote"] = quote = _quote(row, design)
+    result["quote"] = quote = quote_of(space, row)
+    if (option := space.options.get(row["option"])) and option.quote:
+        understood = option.quote | {"warnings": doubts_of(option.quote, space.catalog, option.price_usd)}
+        built = design, solved.clusters.machine, trace.plant
+        result["offer"] = offer_of(space.catalog, understood, option.terms, option.price_usd, built)
     result["cash_flow"] = years = cash_flow(trace)
     if row["utilization"] < max(row["breakeven_utilization"], 1):
         result["buy_or_rent"] = _buy_or_rent(row, row["utilization"], trace)
@@ -149,21 +159,33 @@ def _remedies(space: Space, changes: Sequence[Change], *, compared: bool) -> lis
     return list(by_knob.values())[:MOST_REMEDIES]
 
 
-def _quote(row: Row, design: Design) -> Quote | None:
-    price_usd, gap_usd = design["price_usd"], row["capex_adjustment_usd"]
-    if price_usd is None:
+def quote_of(space: Space, row: Row) -> Quote | None:
+    """Of a design that runs."""
+    if (price_usd := space.quoted(row)["price_usd"]) is None:
         return None
-    return Quote(price_usd=price_usd, bill_of_materials_usd=price_usd - gap_usd, adjustment_usd=gap_usd)
+    terms, gap_usd = space.options[row["option"]].terms, row["capex_adjustment_usd"]
+    return Quote(
+        price_usd=price_usd,
+        bill_of_materials_usd=price_usd - gap_usd,
+        adjustment_usd=gap_usd - terms.support_usd,
+        gaps_usd=row["capex_gaps_usd"] or 0.0,
+        support_years=terms.support_years,
+        support_usd=terms.support_usd,
+    )
 
 
 def _money_notes(space: Space, row: Row, quote: Quote | None) -> Iterator[str]:
     if quote and (listed_usd := quote["bill_of_materials_usd"]) > 0:
         gap_usd = quote["adjustment_usd"]
+        support = f" without its {money(quote['support_usd'])} of support" * bool(quote["support_usd"])
         yield (
-            f"The quote is {money(quote['price_usd'])}, and our bill of materials for the same hardware is "
+            f"The quote is {money(quote['price_usd'] - quote['support_usd'])}{support}, and our bill of "
+            "materials for the same hardware is "
             f"{money(listed_usd)}: the quote is {money(abs(gap_usd))} "
             f"({relative(abs(gap_usd) / listed_usd)}) {'above' if gap_usd > 0 else 'below'} it."
         )
+    if quote and quote["support_years"]:
+        yield f"It includes support for {quote['support_years']:g} years, which is not charged again."
     if space.existing_gpus:
         yield (
             f"{space.existing_gpus:,} GPUs are owned already, so the new money is "

@@ -1,6 +1,7 @@
 """What is ordered for a design, and its money and power, whatever it runs."""
 
 import math
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +9,16 @@ import numpy as np
 from explorer.cluster.figures import Figures
 from explorer.cluster.machine import Machine, Names, looked_up, machine_of, part_names
 from explorer.cluster.records import shared
-from explorer.model.arrays import DAY_S, HOUR_S, Array, choose
+from explorer.model.arrays import DAY_S, HOUR_S, YEAR_S, Array, choose, some
 from explorer.model.hardware import Hardware
 from explorer.model.plant import cost
 from explorer.model.plant.bom import GROUPS, HARDWARE_GROUPS, Bill, Counts, bill_of_materials
 from explorer.model.plant.cost import Ownership
 from explorer.model.plant.life import Capital, paid_by
+from explorer.model.plant.scope import Terms, kind_of
 from explorer.model.plant.servers import shed_it_w
 from explorer.model.plant.services import is_labour
-from explorer.schema.batch import Vector
+from explorer.schema.batch import Vector, each
 from explorer.schema.designs import Designs
 
 # A part is of use in the grown cluster only if these other parts stay the same too.
@@ -29,6 +31,7 @@ class Premises(NamedTuple):
     dataset_bytes: float = 0.0
     existing_gpus: int = 0
     existing: Designs | None = None  # the cluster that they form
+    terms: Mapping[str, Terms] = {}  # by option, where a quote has any
 
 
 class Order(NamedTuple):
@@ -40,6 +43,9 @@ class Order(NamedTuple):
     has_gpus: Array  # beyond those that are owned
     unreleased: Array  # has a part or a pairing that the accelerator's own delivery time does not cover
     life_s: Array  # over which money is summed; a drawn one would make the shortest life the cheapest
+    lacking: tuple[Array, ...] = ()  # for each line of the bill, 1 where the quote lacks it; or no lines
+    support_s: Array = 0.0  # that the quote includes
+    support_usd: Array = 0.0  # and its part of the price
 
 
 class Rates(NamedTuple):
@@ -60,6 +66,8 @@ class Plant(NamedTuple):
     owned: tuple[Array, ...]  # as in the order
     capital: Capital
     life_s: Array
+    lacking: tuple[Array, ...] = ()  # as in the order
+    support_usd: Array = 0.0
 
 
 def _owned(figures: Figures, premises: Premises, names: Names, bill: Bill) -> tuple[Array, ...]:
@@ -88,7 +96,7 @@ def order_of(
 ) -> Order:
     bill = bill_of_materials(*machine)
     own = looked_up(figures.catalog, "accelerator", designs.accelerator, "maturity", object)
-    return Order(
+    order = Order(
         counts=bill.counts,
         quote_usd=np.rint(designs.price_usd),
         owned=_owned(figures, premises, names, bill),
@@ -96,10 +104,36 @@ def order_of(
         unreleased=(maturity != "shipping") & (maturity != own),
         life_s=machine.hw.site.lifetime_s,
     )
+    return _on_terms(order, premises.terms, designs, bill) if premises.terms else order
+
+
+def _on_terms(order: Order, terms: Mapping[str, Terms], designs: Designs, bill: Bill) -> Order:
+    quoted = ~np.isnan(order.quote_usd)
+
+    def column(read: Callable[[Terms], float]) -> Array:
+        return each(lambda name: read(terms.get(name, Terms())), designs.option) * quoted
+
+    kinds = {kind for one in terms.values() for kind in one.gaps}
+    lacks = {kind: column(lambda one: kind in one.gaps) for kind in kinds}  # noqa: B023, called at once
+    return order._replace(
+        lacking=tuple(lacks.get(kind_of(line), 0.0) for line in bill.lines),
+        support_s=column(lambda one: one.support_years * YEAR_S),
+        support_usd=np.fmin(column(lambda one: np.rint(one.support_usd)), order.quote_usd),
+    )
+
+
+def gap_usd(bill: Bill, order: Order) -> dict[str, Array]:
+    """By group, what the quote lacks and is not owned already."""
+    gaps: dict[str, Array] = {}
+    for at, lacking in enumerate(order.lacking):
+        if some(lacking):
+            line, new = bill.lines[at], 1 - order.owned[at] if order.owned else 1
+            gaps[line.group] = gaps.get(line.group, 0.0) + lacking * np.rint(new * line.usd)
+    return gaps
 
 
 def _capex(bill: Bill, order: Order) -> tuple[dict[str, Array], Capital]:
-    """A quote prices the new hardware, installed; the building and extra capital come on top."""
+    """A quote prices the new hardware, installed; its gaps, the building and extra capital come on top."""
     parts = new = bill.group_usd
     if order.owned:  # line by line, so that what is all owned costs exactly nothing
         new = dict.fromkeys(GROUPS, 0.0)
@@ -107,22 +141,33 @@ def _capex(bill: Bill, order: Order) -> tuple[dict[str, Array], Capital]:
             new[line.group] = new[line.group] + np.rint((1 - owned) * line.usd)
     listed = sum(new[group] for group in HARDWARE_GROUPS)
     owned_hardware = sum(parts[group] for group in HARDWARE_GROUPS) - listed if order.owned else 0.0
-    bought = np.where(np.isnan(order.quote_usd), listed, order.quote_usd)
+    gaps = gap_usd(bill, order)
+    gaps_usd = sum(gaps.values(), 0.0)
+    bought = np.where(np.isnan(order.quote_usd), listed, order.quote_usd + gaps_usd)
     columns = {
         "capex_usd": bought + owned_hardware + (parts["facility"] + parts["extra"]),
-        **{f"capex_{group}_usd": usd for group, usd in parts.items()},
+        **{f"capex_{group}_usd": usd - gaps[group] if group in gaps else usd for group, usd in parts.items()},
+        "capex_gaps_usd": gaps_usd,
         "capex_adjustment_usd": bought - listed,
         "purchase_usd": bought + (new["facility"] + parts["extra"]),
     }
-    equipment_usd = columns["capex_usd"] - parts["facility"]
+    # Support that a quote holds needs no support, and cannot be sold.
+    goods_usd, new_usd = (
+        columns["capex_usd"] - parts["facility"] - order.support_usd,
+        bought - order.support_usd,
+    )
     # A quote is taken to hold the share of labour that our bill does.
     labour_usd = choose(
         np.isnan(order.quote_usd),
         lambda: bill.labour_usd,
-        lambda: bill.labour_usd * equipment_usd / np.maximum(bill.usd(*HARDWARE_GROUPS, "extra"), 1),
+        lambda: bill.labour_usd * goods_usd / np.maximum(bill.usd(*HARDWARE_GROUPS, "extra"), 1),
     )
-    sold_usd = bought * (1 - labour_usd / np.maximum(bought + owned_hardware, 1))
-    return columns, Capital(columns["purchase_usd"], equipment_usd - labour_usd, sold_usd, new["facility"])
+    sold_usd = new_usd * (1 - labour_usd / np.maximum(new_usd + owned_hardware, 1))
+    supported = goods_usd - labour_usd
+    prepaid = supported * (new_usd / np.maximum(goods_usd, 1))
+    return columns, Capital(
+        columns["purchase_usd"], supported, sold_usd, new["facility"], prepaid, order.support_s
+    )
 
 
 def _lead_s(hw: Hardware, order: Order) -> Array:
@@ -145,6 +190,8 @@ def plant_of(machine: Machine, order: Order) -> Plant:
         it_w=bill.it_w,
         shed_w=shed_it_w(hw, layout),
         managed_nics=layout.nic_links * (order.counts.gear.managers > 0),
+        prepaid_usd=capital.prepaid,
+        prepaid_s=capital.prepaid_s,
     )
     meter_w = cost.meter_w(hw, bill.it_w)
     rates = Rates(
@@ -165,7 +212,8 @@ def plant_of(machine: Machine, order: Order) -> Plant:
         "cables": cables,
         "transceivers": 2 * (cables - layout.copper_links),
     }
-    return at_use(Plant(bill, costs, rates, lead_s, columns, order.owned, capital, order.life_s), hw)
+    plant = Plant(bill, costs, rates, lead_s, columns, order.owned, capital, order.life_s)
+    return at_use(plant._replace(lacking=order.lacking, support_usd=order.support_usd), hw)
 
 
 def at_use(plant: Plant, hw: Hardware) -> Plant:

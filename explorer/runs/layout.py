@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from explorer.errors import ExplorerError, InputError
+from explorer.model.plant.scope import KINDS as QUOTED_KINDS
 from explorer.workloads.kinds import KINDS, MIX
 from explorer.workloads.mix.member import WORKS
 
@@ -64,12 +65,19 @@ _MEMBER |= _each("deadline_days runs_per_year", _NUMBER | None)
 _MEMBER["work"] = {"kind": "|".join(WORKS), "model": str, "shape": _SHAPE}
 _FIGURE = _each("value low high", _NUMBER) | _each("unit basis source", str)
 _ENTRY = {"aliases": [str], "about": str, "origin": str, "traits": dict, "figures": {"*": _FIGURE}}
+_KIND = "|".join(QUOTED_KINDS)
+_TERMS = {"gaps": [_KIND], **_each("support_years support_usd", _NUMBER)}
+_LINE = _each("line description how", str) | _each("quantity unit_price", _NUMBER | None)
+_LINE |= {"total": _NUMBER, "group": str | None, "kinds": [_KIND]}
+_QUOTE = _each("file currency", str) | _each("total tax_removed", _NUMBER) | _each("lines left_out", [_LINE])
+_QUOTE |= _each("unplaced covers gaps warnings", [str]) | _each("stated_total support_years", _NUMBER | None)
+_QUOTE |= {"checked": bool, "accelerator": str | None, "gpus": int | None, "knobs": dict}
 _SPACE = {
     "name": str,
     "workload": dict,
     "fixed": dict,
     "axes": [{"knob": str, "choices": [str | _NUMBER | bool | None]}],
-    "options": [{"name": str, "knobs": dict, "price_usd": _NUMBER | None}],
+    "options": [{"name": str, "knobs": dict, "price_usd": _NUMBER | None, "terms": _TERMS, "quote": _QUOTE}],
     "objectives": [{"column": str, "direction": "minimize|maximize"}],
     "limits": [{"column": str, **_each("min max", _NUMBER | None)}],
     **{"existing_gpus": _COUNT, "gpus_range": ([_POSITIVE], NoneType), "least_storage_tb": _NUMBER},
@@ -83,6 +91,7 @@ _PICKS = {"rule": "goal|value|knee", "weights": [_NUMBER], "answers": {"*": [str
 _FINISHED = {**_each("designs deployments picked", _COUNT), "parts": [r"[\w-]+\.parquet"], "search": _ENDING}
 _FINISHED["picks"] = _PICKS | _each("kinds short today", [str])
 _LATER = {"deployments", "picked", "picks", "space.advice"}  # which older runs lack
+_OPTIONAL = re.compile(r"space\.options\[\d+\]\.(terms|quote)")
 
 
 class DamagedFileError(ExplorerError):
@@ -131,7 +140,7 @@ def _faults(value: Any, form: Any, key: str) -> Iterator[str]:
     if isinstance(form, dict) and isinstance(value, dict):
         for name, inner in (dict.fromkeys(value, form["*"]) if "*" in form else form).items():
             path = f"{key}.{name}".lstrip(".")
-            missing = [f"{path} is missing"] * (path not in _LATER)
+            missing = [f"{path} is missing"] * (path not in _LATER and not _OPTIONAL.fullmatch(path))
             yield from _faults(value[name], inner, path) if name in value else missing
     elif isinstance(form, list) and isinstance(value, list):
         for place, item in enumerate(value):

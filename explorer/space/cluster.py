@@ -4,16 +4,18 @@ import math
 import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from explorer.catalog.entries import Catalog, fold
 from explorer.errors import InputError
 from explorer.schema.bounds import check_bound
-from explorer.schema.currencies import rates_of
 from explorer.schema.keys import read_name
-from explorer.schema.quantities import parse_quantity
 from explorer.space.document import Table, read_range, shown
+from explorer.space.offers import PRICE_KEYS, read_offer
+from explorer.space.offers import Option as Option
 from explorer.workloads.kinds import KNOBS, knobs_of, read_knob
 
 Choices = dict[str, tuple[Any, ...]]  # None is the reference value, or solved; a refused knob has no choices
@@ -21,13 +23,6 @@ Choices = dict[str, tuple[Any, ...]]  # None is the reference value, or solved; 
 _SERVER_GPUS = 8
 _RUNGS = (8, 9, 10, 12, 13, 14)  # times a power of two: 256, 288, 320, 384, 416, 448
 _EVERY_SERVER_UP_TO = 16  # sizes
-
-
-class Option(NamedTuple):
-    """A whole offer. A quoted price replaces the bill of materials for the hardware."""
-
-    knobs: dict[str, Any]
-    price_usd: float | None = None
 
 
 def ladder(least: int, most: int) -> tuple[int, ...]:
@@ -114,19 +109,30 @@ def read_options(
     knobs = {knob: partial(read_knob, knob, catalog=catalog, kind=kind) for knob in knobs_of(kind)}
     knobs["switch"] = partial(_one_switch, catalog, kind)
     for table in (table for file in files for table in _option_tables(file)):
-        table.allow(["name", "price_usd", *knobs], elsewhere)
+        table.allow(["name", *PRICE_KEYS, *knobs], elsewhere)
         name = table.read("name", read_label)
-        if "name" not in table:
+        given = {knob: table.read(knob, read) for knob, read in knobs.items() if knob in table}
+        option = read_offer(table, catalog, given, _owned_gpus(files[-1], catalog))
+        if "name" not in table and option.quote:
+            name = table.read("quote", lambda raw: read_label(Path(raw).stem))
+        if "name" not in table and "quote" not in table:
             table.refuse("name", "is missing; each [[option]] needs one")
         elif name in options:
             table.refuse("name", "is the name of another [[option]]; give each its own")
-        given = {knob: table.read(knob, read) for knob, read in knobs.items() if knob in table}
-        price_usd = table.read("price_usd", partial(_price, catalog))
-        _check_option(table, choices)
-        options[name or f"option {len(options) + 1}"] = Option(given, price_usd)
+        if option.quote or "quote" not in table:  # a file that was refused tells nothing
+            _check_option(table, option, choices)
+        options[name or f"option {len(options) + 1}"] = option
     with files[-1].checking("option"):
         check_bound("options", len(options), least=0)
     return options
+
+
+def _owned_gpus(top: Table, catalog: Catalog) -> int:
+    """`read_existing` says what is wrong with it."""
+    if isinstance(top.values.get("existing"), dict):
+        with suppress(InputError):
+            return int(read_knob("gpus", top.table("existing").values.get("gpus", 0), catalog))
+    return 0
 
 
 def _option_tables(file: Table) -> list[Table]:
@@ -146,20 +152,13 @@ def read_label(raw: object) -> str:
     return unicodedata.normalize("NFC", name)  # macOS keeps accents apart
 
 
-def _price(catalog: Catalog, raw: Any) -> float:
-    if isinstance(raw, dict):
-        raise InputError("a quote is certain; give one number")
-    price_usd = parse_quantity(raw, "USD", rates_of(catalog)).value
-    if price_usd <= 0:
-        raise InputError("must be above zero; leave it out to use the bill of materials")
-    return price_usd
-
-
-def _check_option(table: Table, choices: Choices) -> None:
-    for name in ("accelerator", "gpus"):
-        if name not in table and name not in choices:
+def _check_option(table: Table, option: Option, choices: Choices) -> None:
+    for name in (name for name in ("accelerator", "gpus") if name not in option.knobs):
+        if option.quote and len(choices.get(name, ())) != 1:
+            table.refuse(name, f"is missing, and {option.quote['file']} does not tell it; give it here")
+        elif name not in choices:
             table.refuse(name, "is missing; give it here or under [cluster]")
-        elif name not in table and "price_usd" in table and len(choices[name]) > 1:
+        elif "price_usd" in table and len(choices[name]) > 1:
             table.refuse(
                 "price_usd", f"is one price for several choices of {name}; give {name} in this option"
             )

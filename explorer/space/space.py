@@ -13,9 +13,9 @@ from explorer.cluster.plant import Premises
 from explorer.errors import InputError, suggest
 from explorer.schema.currencies import shown_currency
 from explorer.schema.designs import CLUSTER_KNOBS, Design, Designs
-from explorer.space.cluster import Option
 from explorer.space.design import resolve_design
 from explorer.space.goals import Advice, Limit
+from explorer.space.offers import Option
 from explorer.space.saved import saved_catalog
 from explorer.wording import Currency
 from explorer.workloads.base import Work
@@ -106,7 +106,8 @@ class Space:
             existing = Designs.of(
                 [resolve_design(self.catalog, knobs, least_storage_tb=self.least_storage_tb)]
             )
-        return Premises(self.workload.dataset_bytes, self.existing_gpus, existing)
+        terms = {name: one.terms for name, one in self.options.items() if one.terms != _NO_OPTION.terms}
+        return Premises(self.workload.dataset_bytes, self.existing_gpus, existing, terms)
 
     def only_design(self) -> Design:
         """The one design of a space that leaves no choice."""
@@ -135,7 +136,7 @@ class Space:
             workload=other.workload,
             fixed=_hardware(self.fixed) | _plan(other.fixed),
             axes=_hardware(self.axes) | _plan(other.axes),
-            options={name: Option(_hardware(knobs), usd) for name, (knobs, usd) in self.options.items()},
+            options={name: one._replace(knobs=_hardware(one.knobs)) for name, one in self.options.items()},
             objectives=other.objectives,
             limits=other.limits,
             advice=other.advice,
@@ -149,7 +150,7 @@ class Space:
             "fixed": dict(self.fixed),
             # Lists, since a point depends on the order of the axes, and JSON tools may sort keys.
             "axes": [{"knob": name, "choices": list(values)} for name, values in self.axes.items()],
-            "options": [{"name": name, **option._asdict()} for name, option in self.options.items()],
+            "options": [{"name": name, **option.to_dict()} for name, option in self.options.items()],
             "objectives": [{"column": name, "direction": way} for name, way in self.objectives.items()],
             "limits": [{"column": name, **limit._asdict()} for name, limit in self.limits.items()],
             "existing_gpus": self.existing_gpus,
@@ -169,7 +170,7 @@ class Space:
             workload=(Mix if kind == MIX else KINDS[kind]).from_dict(saved["workload"], _FORMAT_1),
             fixed=dict(saved["fixed"]),
             axes={axis["knob"]: tuple(axis["choices"]) for axis in saved["axes"]},
-            options={one["name"]: Option(dict(one["knobs"]), one["price_usd"]) for one in saved["options"]},
+            options={one["name"]: Option.from_dict(one) for one in saved["options"]},
             objectives={one["column"]: one["direction"] for one in saved["objectives"]},
             limits={one["column"]: Limit(one["min"], one["max"]) for one in saved["limits"]},
             existing_gpus=saved["existing_gpus"],

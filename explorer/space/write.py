@@ -9,6 +9,7 @@ from explorer.catalog.entries import Catalog, Entry, Figure
 from explorer.catalog.load import load_catalog
 from explorer.catalog.models import shape_of
 from explorer.schema.currencies import RATE_PREFIX, Rates, is_rate, rates_of
+from explorer.space.offers import gap_names
 from explorer.space.results import design_of
 from explorer.space.space import Space
 from explorer.workloads.base import Workload
@@ -70,6 +71,11 @@ def _cluster_and_option(space: Space, design: Mapping[str, Any]) -> tuple[dict[s
     """`[cluster]` also describes what is owned, so an option says where a grown design departs from it."""
     knobs = _cluster(space, design)
     option = _present({"name": design["option"], "price_usd": design["price_usd"]})
+    if design["price_usd"] is not None and design["option"] in space.options:
+        terms = space.options[design["option"]].terms
+        option |= {
+            key: value for key, value in (terms._asdict() | {"gaps": gap_names(terms)}).items() if value
+        }
     if not space.existing_gpus:
         return knobs, option
     owned = _knobs(dict.fromkeys(KNOBS) | space.fixed, "cluster")

@@ -14,6 +14,7 @@ from explorer.analysis.subject import Named
 from explorer.findings import ID_LENGTH, MATURITIES, lower_title, nearest_words
 from explorer.verdict import departure
 from explorer.views.mix import drivers_text, shares_text
+from explorer.views.quotes import offer_blocks
 from explorer.wording import amount, currency, money, percent, relative, setting, span, whole_money
 from explorer.words import format as fmt
 from explorer.words.describe import plan_lines
@@ -55,6 +56,7 @@ def explain_text(result: Explanation) -> str:
         *map(_breakdown, result["breakdowns"].values()),
         section("Departures from the reference design", bullets(map(departure, result["departures"]))),
         _bill(result["bill"]),
+        *(offer_blocks(result["offer"]) if result["offer"] else ()),
         _cash_flow(result["cash_flow"]),
         section("Changes of one knob that cost nothing", bullets(map(_change, changes["free"]))),
         *(
@@ -98,9 +100,13 @@ def _breakdown(one: Breakdown) -> list[str]:
     return [f"{one['title']}: {amount(one['total'], one['unit'])}", *table(rows)]
 
 
+def _as_of(line: BillLine) -> str:
+    return {"quote": "quote", "gap": "GAP"}.get(line["priced_by"], line["date"])
+
+
 def _bill(lines: Sequence[BillLine]) -> list[str]:
     rows = [
-        [one["item"], f"{one['quantity']:,.0f}", *map(whole_money, _prices(one)), one["date"]]
+        [one["item"], f"{one['quantity']:,.0f}", *map(whole_money, _prices(one)), _as_of(one)]
         for one in lines
     ]
     sign = currency().sign

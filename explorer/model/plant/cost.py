@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.model.arrays import YEAR_S, Array
+from explorer.model.arrays import YEAR_S, Array, some
 from explorer.model.hardware import Hardware, Site
 
 
@@ -56,6 +56,18 @@ def support_per_year(site: Site) -> Array:
     )
 
 
+def prepaid_share(site: Site, prepaid_s: Array) -> Array:
+    """Of the present value of the support over the life, the share that falls in its first `prepaid_s`."""
+    decay = np.log1p(np.maximum(site.cost_of_capital, 1e-12)) / YEAR_S
+
+    def worth(time_s: Array) -> Array:
+        whole, warranty = (-np.expm1(-decay * one) for one in (time_s, np.minimum(time_s, site.warranty_s)))
+        value: Array = site.maintenance * warranty + site.maintenance_after_warranty * (whole - warranty)
+        return value
+
+    return worth(np.minimum(prepaid_s, site.lifetime_s)) / np.maximum(worth(site.lifetime_s), 1e-300)
+
+
 def ownership(
     hw: Hardware,
     *,
@@ -65,20 +77,26 @@ def ownership(
     it_w: Array,
     shed_w: Array,
     managed_nics: Array,
+    prepaid_usd: Array = 0.0,
+    prepaid_s: Array = 0.0,
 ) -> Ownership:
     """What owning costs each second, with no resale value. `labour_usd` is a part of `equipment_usd`.
 
     A power limit has taken `shed_w` off `it_w`. That saves neither staff nor any of the idle draw.
+    The support of `prepaid_usd` of the hardware is paid for until `prepaid_s`.
     """
     site, facility, rated_w = hw.site, hw.facility, it_w + shed_w
     usd_per_j = meter_w(hw, 1.0) * site.electricity_usd_per_j
     busy_w = it_w * site.busy_power_share
     # A hall needs the same upkeep whether it is built now or was there before.
     hall_usd_per_j = hw.cooling.building_usd_per_w * facility.upkeep / YEAR_S
+    supported_usd = equipment_usd - labour_usd
+    if some(prepaid_s):
+        supported_usd = np.maximum(supported_usd - prepaid_usd * prepaid_share(site, prepaid_s), 0)
     return Ownership(
         capital=equipment_usd * annuity_per_s(rate_per_year=site.cost_of_capital, life_s=site.lifetime_s)
         + building_usd * annuity_per_s(rate_per_year=site.cost_of_capital, life_s=facility.life_s),
-        support=(equipment_usd - labour_usd) * (support_per_year(site) / YEAR_S),
+        support=supported_usd * (support_per_year(site) / YEAR_S),
         hall_upkeep=it_w * hall_usd_per_j,
         staff=rated_w * site.staff_usd_per_j,
         licences=hw.cluster.gpus * site.licence_usd_per_gpu_s + managed_nics * hw.scale_out.licence_usd_per_s,
