@@ -1,6 +1,6 @@
 """The designs whose results are pinned in golden.csv. Each mechanism of the model has at least one."""
 
-from tests.support import DEEPSEEK, LLAMA, SMALL, space_of
+from tests.support import DEEPSEEK, LLAMA, ROOT, SMALL, space_of
 
 QWEN = {"model": "qwen3-235b-a22b", "tokens": "10T", "seq_len": 4096, "global_batch": 8192}
 IMAGES = SMALL | {"data": {"sample_bytes": "4MB", "decode_ms": 900, "dataset_tb": 9, "layout": "small-files"}}
@@ -21,6 +21,7 @@ def assuming(**figures):
 
 
 QUOTE = {"option": [{"name": "north", "price_usd": "9M"}]}
+OFFER = {"option": [{"quote": str(ROOT / "tests" / "cases" / "quotes" / "north.csv")}]}
 LOSSY = assuming(packet_loss=1e-4)
 
 # A name, then the workload, the plan, further sections and the cluster.
@@ -53,6 +54,7 @@ _DESIGNS = {
     "ualink-domain": (LLAMA, {}, {}, {"scale_up": "ualink", "scale_up_domain": 64, "link_encryption": True,
                                       "hbm_gb": 160}),
     "quoted": (LLAMA, {}, QUOTE, {}),
+    "quoted-with-gaps": (SMALL, {}, OFFER, {}),
     "grown": (LLAMA, {}, {"existing": {"gpus": 128}}, {}),
     "over-budget": (LLAMA, {}, most(capex_usd_p90="5M", days_to_train=30), {}),
     "moe-mixtral": (SMALL | {"model": "mixtral-8x7b"}, {}, {}, {"gpus": 64}),

@@ -139,6 +139,13 @@ NVIDIA HGX H200 8-GPU board,10,,
     "a mark that the arithmetic shows": ('名称,数量,单价(万元),合计(万元)\n8卡H20服务器,16,118,"1,888"\n',
                                          ("CNY", 18_880_000, "h20", 128)),
     "a lost quantity": (HEAD + "Server 8x H200,n/a,$300000,$1200000\n", ("USD", 1_200_000, "h200-sxm", 32)),
+    "a description that goes on": (HEAD + "GPU node,12,$280000,$3360000\n- 8x AMD Instinct MI325X,,,\n",
+                                   ("USD", 3_360_000, "mi325x", 96)),
+    "totals with and without tax": ("Item,Qty,Unit (£),Line total (£),VAT (£),Total inc VAT (£)\n"
+                                    "Server 8x H200,4,300000,1200000,240000,1440000\nTotal,,,1200000,240000,1440000",
+                                    ("GBP", 1_200_000, "h200-sxm", 32)),
+    "a rate of tax for each line": ("名称,数量,含税单价(元),税率,总价(元)\n服务器 8*H20,8,1130000,13%,9040000\n"
+                                    "实施服务,1,106000,6%,106000\n", ("CNY", 8_100_000, "h20", 64)),
     "canadian": ("All prices in CAD,,,\n" + BODY, ("CAD", 1_260_000, "h200-sxm", 32)),
     "swiss": ("Bezeichnung;Anzahl;Preis;Betrag\nServer 8x H200;4;CHF 300'000.-;CHF 1'200'000.-\n",
               ("CHF", 1_200_000, "h200-sxm", 32)),
@@ -170,6 +177,7 @@ ENDINGS = {
     "Services,,,$30000\nInstallation,1,$20000,$20000\nFreight,1,$10000,$10000\nTotal,,,$1290000": 1_290_000,
     "Total Care support 3 years,4,$10000,$40000\nTotal,,,$1300000": 1_300_000,
     "Total,6,,$1260000": 1_260_000,
+    "Total including delivery,,,$1260000\nVAT is charged at 20%": 1_260_000,
 }
 KINDS = {
     "Storage server, 24 x 15.36 TB NVMe": ["storage"],
@@ -191,6 +199,7 @@ KINDS = {
     "Cables (installation not included)": ["links"],
     "Spare transceivers": ["spares"],
     "Serverschrank 47 HE": ["racks"],
+    "Verwaltungsserver": ["management_servers"],
     "管理服务器": ["management_servers"],
     "Server": [],
     "Flux capacitor": [],
@@ -245,6 +254,27 @@ def test_only_what_is_supplied_fills_a_gap(read):
     quote = read(BODY + ending + "Login server (optional),1,$9000,$9000\nSwitch support 5 years,2,$10,$20\n")
     assert quote["gaps"] == ["links", "storage", "management", "services"]
     assert (len(quote["left_out"]), quote["support_years"]) == (3, None)
+
+
+def test_the_parts_of_a_server_fill_no_gap(read):
+    parts = ("HGX H200 8-GPU board,8", "PDU-style jumper,48", "Boot cables,8", "Installation declined,8")
+    quote = read(
+        HEAD + "XE9680 server,8,$310000,$2480000\n" + ",-,-\n".join(parts) + ",-,-\nSupport 5 years,8,-,-"
+    )
+    assert (quote["gpus"], quote["covers"], quote["unplaced"]) == (64, ["servers", "support"], [])
+
+
+def test_the_parts_of_a_bundle_do(read):
+    assert "switches" not in read(LAYOUTS["a bundle"][0])["gaps"]
+
+
+def test_the_price_tells_servers_from_their_support(read):
+    lines = "NVIDIA DGX B200,4,$500000,$2000000\nDGX B200 - 3 year support,4,$60000,$240000\n"
+    quote = read(HEAD + lines + '"SYS-9 8 x B200, 3 years warranty",1,$400000,$400000\n')
+    assert (quote["gpus"], [line["group"] for line in quote["lines"]]) == (
+        40,
+        ["servers", "support", "servers"],
+    )
 
 
 def test_a_note_can_include_services(read):
@@ -323,6 +353,7 @@ def test_what_is_in_doubt_is_refused_until_it_is_settled(read, text, cause, hint
         (BODY + ",,,$7000", "line 4.*no description"),
         (BODY + "Section,Amount\nServers,$1100000\nNetwork,$70000\nTotal,$1170000", "stated total"),
         (HEAD, "no priced lines"),
+        (HEAD + 2 * (SERVERS + "Total,,,$1200000\n"), "several totals"),
         ("%PDF-1.7", "a PDF"),
         ("PK\x03\x04 cut short", "damaged"),
     ],

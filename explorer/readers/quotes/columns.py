@@ -30,9 +30,15 @@ class Header(NamedTuple):
 
 
 def tax_basis(text: str, *, of_money: bool = False) -> str:
-    """ "before" or "with", where the words say which. Beside money, "net" and "gross" are enough."""
-    spoken = of_money or says("rows", "tax", text) or says("tax", "alone", text)
-    found = names("tax", text) if spoken else []
+    """Whether prices are "before" tax or "with" it, where the words say. Of money, "net" is enough."""
+    if says("rows", "tax", text) or says("tax", "alone", text):
+        found = names("tax", text)
+    else:
+        found = [
+            basis
+            for basis, cue in (("before", "net"), ("with", "gross"))
+            if of_money and says("cues", cue, text)
+        ]
     return next((basis for basis in ("before", "with") if basis in found), "")
 
 

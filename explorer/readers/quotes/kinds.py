@@ -19,6 +19,8 @@ _MOST_YEARS = 10
 def _kind(name: str, whole: str, *, has_gpus: bool) -> str | None:
     """Of one thing's name, within the whole description."""
     found = names("kinds", name)
+    if "manage" in found:  # which may be the start of a compound
+        found += [kind for kind in ("server", "switches") if says("kinds", kind, name)]
     kind = next((kind for kind in _ORDER if kind in found), None)
     if kind in ("links", "switches"):
         speeds = [int(one) for one in re.findall(r"(\d+) ?g(?:be?|e|bps|bit)?(?![a-z])", plain(whole))]
@@ -135,12 +137,20 @@ def years_in(text: str, quantity: float | None = None, unit: str = "") -> float 
     return 1.0 if says("terms", "yearly", words) else None
 
 
+def sentences_of(notes: Sequence[str]) -> list[str]:
+    """A point after a short word is that of "incl." or "zzgl."."""
+    return [
+        part
+        for note in notes
+        for part in re.split(r"[;。]|(?:(?<=[a-z]{5})|(?<=vat|tax)|(?<=%))\. ", plain(note))
+    ]
+
+
 def included_by_notes(notes: Sequence[str]) -> dict[str, str]:
     """The services that a note says the prices include, each with its sentence."""
-    sentences = [part for note in notes for part in re.split(r"[;。]|(?<=[a-z]{5})\. ", plain(note))]
     return {
         kind: sentence
-        for sentence in sentences
+        for sentence in sentences_of(notes)
         if {*names("marks", sentence)} - {"yes"} == {"included"}
         and "software" not in names("kinds", sentence)
         for kind in names("kinds", sentence)

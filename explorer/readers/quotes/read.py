@@ -1,15 +1,14 @@
 """A vendor's quote, as lines that add up to its total."""
 
 import csv
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
 from typing import Any, TypedDict
 
 from explorer.catalog.entries import Catalog
 from explorer.errors import InputError
-from explorer.model.plant.scope import KINDS, gap_groups, kind_named
+from explorer.model.plant.scope import KINDS, gap_groups
 from explorer.readers.quotes import totals
 from explorer.readers.quotes.amounts import (
     AmbiguousError,
@@ -24,13 +23,13 @@ from explorer.readers.quotes.hardware import Offered, gpus_in, named_in, stated_
 from explorer.readers.quotes.hints import Hints, by
 from explorer.readers.quotes.kinds import (
     included_by_notes,
-    kinds_of,
-    section_kind,
+    sentences_of,
     supports_servers,
     years_in,
 )
+from explorer.readers.quotes.placing import Place, places_of
 from explorer.readers.quotes.sheets import ZIP, Cell, Row, best_header, read_rows, text_of
-from explorer.readers.quotes.tables import DISCOUNT, LINE, Entry, Form, Table, entries_of, split_tables
+from explorer.readers.quotes.tables import LINE, Entry, Form, Table, entries_of, split_tables
 from explorer.readers.quotes.words import plain, says
 
 _MOST_READINGS = 16
@@ -229,58 +228,33 @@ def _currency(tables: Sequence[Table], notes: Sequence[str], hints: Hints) -> tu
     return "USD", ["It names no currency, and is taken to be in US dollars."]
 
 
-def _given_kind(entry: Entry, groups: Mapping[str, str]) -> str | None:
-    for key, name in groups.items():
-        if _is_meant(key, entry):
-            return kind_named(name)
-    return None
+def _said_of_tax(tables: Sequence[Table], notes: Sequence[str]) -> tuple[str, float | None]:
+    """Whether notes put the prices before tax or with it, and the rate that they or the headings give."""
+    taxed = [part for part in sentences_of(notes) if tax_basis(part) or says("rows", "tax", part)]
+    headings = [text for one in tables if one.header for text in one.header.headings if tax_basis(text)]
+    rates = filter(None, map(share_in, (*headings, *taxed)))
+    return next(filter(None, map(tax_basis, taxed)), ""), next(rates, None)
 
 
-def _is_meant(key: str, entry: Entry) -> bool:
-    if re.fullmatch(r"(.+!)?\d+", key):
-        return key in (entry.where, entry.where.rpartition("!")[2])
-    return plain(key) in plain(f"{entry.text} {entry.part}")
-
-
-def _placed(entries: Sequence[Entry], catalog: Catalog, hints: Hints) -> Iterator[tuple[list[str], str]]:
-    """Each entry's kinds, and how they were found."""
-    whole = sum(one.amount or 0 for one in entries if not one.left_out)
-    bundle: tuple[str, list[str]] | None = None
-    for entry in entries:
-        has_gpus = named_in(catalog, entry.text) is not None
-        kinds, how = kinds_of(entry.text, has_gpus=has_gpus), "by its words"
-        if given := _given_kind(entry, hints.groups):
-            kinds, how = [given], "as named"
-        elif entry.role == DISCOUNT or (entry.amount or 0) < 0:
-            kinds = [DISCOUNT]
-        elif has_gpus and (entry.amount or 0) > whole / 2 and kinds[:1] != ["servers"]:
-            kinds = ["servers", *(kind for kind in kinds if kind in ("support", "installation"))]
-        elif kinds in ([], ["drives"]) and (titled := section_kind(entry.section)):
-            kinds, how = [titled], "by its section"
-        elif not kinds and named_in(catalog, entry.part):
-            kinds, how = ["servers"], "by its part number"
-        if entry.amount:
-            bundle = (entry.where, kinds)
-        elif bundle and not given:
-            kinds, how = kinds or bundle[1][:1], f"in the price of line {bundle[0]}"
-        yield kinds, entry.left_out or (how if kinds else "not placed")
-
-
-def _line(entry: Entry, kinds: list[str], how: str, divisor: float) -> QuoteLine:
+def _line(entry: Entry, place: Place, divisor: float) -> QuoteLine:
     return QuoteLine(
         line=entry.where,
         description=entry.text,
         quantity=entry.quantity,
         unit_price=None if entry.unit_price is None else round(entry.unit_price / divisor, 4),
         total=round((entry.amount or 0.0) / divisor, 2),
-        group=KINDS[kinds[0]].group if kinds else None,
-        kinds=kinds,
-        how=how,
+        group=KINDS[place.kinds[0]].group if place.kinds else None,
+        kinds=place.kinds,
+        how=place.how,
     )
 
 
-def _support(pairs: Sequence[tuple[Entry, QuoteLine]], noted: str | None) -> tuple[float | None, list[str]]:
+def _support(
+    pairs: Sequence[tuple[Entry, QuoteLine]], noted: str | None, given: float | None
+) -> tuple[float | None, list[str]]:
     """The term of the dearest support for the servers."""
+    if given is not None:
+        return given, []
     own = [(entry, line) for entry, line in pairs if "support" in line["kinds"]]
     own = [pair for pair in own if pair[1]["kinds"][0] == "servers" or supports_servers(pair[0].text)]
     own.sort(key=lambda pair: -pair[1]["total"] * (pair[1]["kinds"][0] != "servers"))
@@ -300,100 +274,74 @@ def _support(pairs: Sequence[tuple[Entry, QuoteLine]], noted: str | None) -> tup
 
 
 def _accelerators(
-    pairs: Sequence[tuple[Entry, QuoteLine]], catalog: Catalog, found: totals.Sum
+    placed: Sequence[tuple[Entry, Place]], catalog: Catalog, found: totals.Sum
 ) -> tuple[str | None, int | None, list[str]]:
-    servers = [
-        Offered(
-            one.where,
-            named_in(catalog, one.text, one.quantity or 1) or named_in(catalog, one.part),
-            one.quantity or 1,
-            line["total"],
+    servers, doubts = [], []
+    for one, place in placed:
+        if one.left_out or place.kinds[:1] not in ([], ["servers"]):
+            continue
+        named = named_in(catalog, one.text, one.quantity or 1) or named_in(catalog, one.part)
+        if named and not place.holds_gpus:
+            doubts.append(f"Line {one.where} names GPUs but is too cheap to hold them; they are not counted.")
+        elif named and one.amount and one.quantity is None:
+            doubts.append(f"Line {one.where} has no quantity, and is taken as one.")
+        servers.append(
+            Offered(one.where, named if place.holds_gpus else None, one.quantity or 1, one.amount or 0)
         )
-        for one, line in pairs
-        if line["group"] in ("servers", None)
-    ]
-    sheets = dict.fromkeys(one.where.rpartition("!")[0] for one in servers if one.named and one.total)
-    if len(sheets) > 1 and not found.stated:
+    # They may be alternatives, which must not be added up.
+    priced = [one.where for one in servers if one.named and one.total]
+    sheets = dict.fromkeys(where.rpartition("!")[0] for where in priced)
+    if len(sheets) > 1 and (found.in_parts or not found.stated):
         raise InputError(
             f"has servers on several sheets ({', '.join(sheets)}), and no total of them all; "
             f"name the sheet {by('sheet')}"
         )
-    name, gpus, doubts = gpus_in(servers)
-    uncounted = {one.where for one, _ in pairs if one.quantity is None and one.amount}
-    doubts += [
-        f"Line {one.where} has no quantity, and is taken as one."
-        for one in servers
-        if one.named and one.where in uncounted
-    ]
-    return name, gpus, doubts
+    if len(priced) > 1 and found.in_parts:
+        raise InputError("has several totals, and none of them all; keep one offer in each file")
+    name, gpus, uncounted = gpus_in(servers)
+    return name, gpus, doubts + uncounted
+
+
+def _doubts(entries: Sequence[Entry]) -> Iterator[str]:
+    for one in entries:
+        if one.left_out == totals.BELOW:
+            yield f"Line {one.where} stands below the total, and is not counted."
+        elif one.doubt and not one.left_out:
+            yield f"Line {one.where}: {one.doubt}."
 
 
 def _quote(name: str, rows: Sequence[Row], catalog: Catalog, hints: Hints) -> Quote:
     tables = split_tables(rows, hints.columns)
-    found, doubts = _added(tables, hints)
-    notes = _notes(tables)
+    (found, unchecked), notes = _added(tables, hints), _notes(tables)
     currency, unsure = _currency(tables, notes, hints)
-    for key in hints.groups:
-        if not any(_is_meant(key, entry) for entry in found.entries):
-            raise InputError(f"no line has the number or the words {key!r}")
-    headings = [one.header.headings[at] for one in tables if one.header for at in one.header.all(*MONEY)]
-    clauses = [
-        part for note in (*headings, *notes) for part in re.split(r"[;。]|(?<=[a-z]{5})\. ", plain(note))
+    divisors = totals.tax_divisors(found, *_said_of_tax(tables, notes), hints.tax)
+    placed = list(zip(found.entries, places_of(found.entries, catalog, hints.groups), strict=True))
+    every = [
+        (one, _line(one, place, divisor)) for (one, place), divisor in zip(placed, divisors, strict=True)
     ]
-    taxed = [part for part in clauses if tax_basis(part) or says("rows", "tax", part)]
-    said = next(filter(None, map(tax_basis, taxed)), "")
-    divisors = totals.tax_divisors(found, said, next(filter(None, map(share_in, taxed)), None), hints.tax)
-    placed = zip(found.entries, _placed(found.entries, catalog, hints), divisors, strict=True)
-    every = [(entry, _line(entry, *kinds, divisor)) for entry, kinds, divisor in placed]
     pairs = [(entry, line) for entry, line in every if not entry.left_out]
-    lines = [line for _, line in pairs]
-    total = round(
-        sum(
-            (one.amount or 0) / divisor
-            for one, divisor in zip(found.entries, divisors, strict=True)
-            if not one.left_out
-        ),
-        2,
-    )
-    accelerator, gpus, uncounted = _accelerators(pairs, catalog, found)
-    noted = included_by_notes(notes)
-    years, terms = (
-        (hints.support_years, [])
-        if hints.support_years is not None
-        else _support(pairs, noted.get("support"))
-    )
+    lines, noted = [line for _, line in pairs], included_by_notes(notes)
+    total = round(sum(line["total"] for line in lines), 2)
+    accelerator, gpus, uncounted = _accelerators(placed, catalog, found)
+    years, terms = _support(pairs, noted.get("support"), hints.support_years)
     covers = [kind for kind in KINDS if kind in noted or any(kind in line["kinds"] for line in lines)]
-    switches, storage = (
-        [one for one in lines if one["kinds"][:1] == [kind]] for kind in ("switches", "storage")
-    )
-    doubts += [
-        f"Line {one.where}{':' * one.doubt[0].isdigit()} {one.doubt}." for one, _ in pairs if one.doubt
-    ]
-    doubts += [
-        f"Line {one.where} stands below the total, and is not counted."
-        for one, _ in every
-        if one.left_out == totals.BELOW
-    ]
+    switches = [one["description"] for one in lines if one["kinds"][:1] == ["switches"]]
+    storage = [(one["description"], one["quantity"]) for one in lines if one["kinds"][:1] == ["storage"]]
     return Quote(
         file=name,
         currency=currency,
         total=total,
         stated_total=found.stated.amount if found.stated else None,
         checked=bool(found.stated) and found.agrees,
-        tax_removed=round(found.total - total, 2) + 0.0,
+        tax_removed=round(found.total - total, 2) if max(divisors) > 1 else 0.0,
         accelerator=accelerator,
         gpus=gpus,
-        knobs=dict(
-            stated_knobs(
-                [one["description"] for one in switches],
-                [(one["description"], one["quantity"]) for one in storage],
-            )
-        ),
+        knobs=dict(stated_knobs(switches, storage)),
         support_years=years,
         lines=lines,
         left_out=[line for entry, line in every if entry.left_out],
         unplaced=[line["line"] for line in lines if line["group"] is None],
         covers=covers,
         gaps=gap_groups(covers),
-        warnings=[*doubts, *unsure, *uncounted, *terms],
+        warnings=[*unchecked, *_doubts(found.entries), *unsure, *uncounted, *terms],
     )

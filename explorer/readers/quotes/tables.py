@@ -17,7 +17,7 @@ from explorer.readers.quotes.columns import (
     role_of,
     tax_basis,
 )
-from explorer.readers.quotes.sheets import UNCALCULATED, Cell, Row
+from explorer.readers.quotes.sheets import MAX_LETTERS, UNCALCULATED, Cell, Row
 from explorer.readers.quotes.words import any_of, hits, names, plain, says, without
 
 LINE, DISCOUNT, TAX, TOTAL, SUBTOTAL = "line", "discount", "tax", "total", "subtotal"
@@ -147,11 +147,39 @@ def _stated(row: Row, form: Form) -> Iterator[Entry]:
         )
 
 
+def _continued(rows: Sequence[Row], header: Header) -> list[Row]:
+    """A description may go on in the rows below it: "- 8 x H200", or "including installation"."""
+    found: list[Row] = []
+    described = header.all("item", "description", "detail")
+    for row in rows:
+        filled = [at for at, cell in enumerate(row.cells) if cell.text]
+        text = plain(row.cell(filled[0]).text)
+        goes_on = re.search(
+            rf"^[-+•·]|^{any_of('marks', 'included')}|\d ?[x*](?![a-z])|(?<![a-z])x ?\d", text
+        )
+        counted = found and count_of(found[-1].cell(header.first("quantity")))
+        if (
+            counted
+            and goes_on
+            and len(filled) == 1
+            and (at := filled[0]) in described
+            and at < len(found[-1].cells)
+        ):
+            cells = list(found[-1].cells)
+            cells[at] = Cell(
+                f"{cells[at].text}, {row.cells[at].text.lstrip('-+•· ')}".lstrip(", ")[:MAX_LETTERS]
+            )
+            found[-1] = found[-1]._replace(cells=tuple(cells))
+        else:
+            found.append(row)
+    return found
+
+
 def entries_of(table: Table, form: Form) -> list[Entry]:
     if table.header is None:
         return [entry for row in table.rows for entry in _stated(row, form)]
     entries, title, category = list[Entry](), "", ""
-    for row in table.rows:
+    for row in _continued(table.rows, table.header):
         category = row.cell(table.header.first("category")).text or category  # it may be merged downwards
         entry = _entry(row, table.header, form)
         if entry is None:
@@ -231,7 +259,10 @@ def _entry(row: Row, header: Header, form: Form) -> Entry | None:
     unit = f"{counted.text} {row.cell(header.first('unit')).text}"
     part = " ".join(row.cell(at).text for at in header.all("part"))
     entry = _priced(entry._replace(unit=unit, part=part), row, header, form)
-    return entry._replace(left_out=_left_out(entry, row, header, form))
+    reason = _left_out(entry, row, header, form)
+    if reason and entry.amount and entry.amount < 0 < (unit_price or 0):  # in brackets, as it is not added
+        entry = entry._replace(amount=-entry.amount, doubt="")
+    return entry._replace(left_out=reason)
 
 
 def _is_all_label(
@@ -283,6 +314,7 @@ def _priced(entry: Entry, row: Row, header: Header, form: Form) -> Entry:
         less = abs(_money(row, header, off, form) or 0) if share is None else listed * share
         # A discount may be for the line or for each, in per cent, or the share that is left, as 折扣 is.
         ways = [listed - less, listed, listed - less * count, listed * (1 - less / 100), less or listed]
+        ways.append(ways[0] * (1 + (rate or 0)))
         if total is None and form.total is not None and names("marks", row.cell(form.total).text):
             return entry
         if total is None:
@@ -290,6 +322,8 @@ def _priced(entry: Entry, row: Row, header: Header, form: Form) -> Entry:
         elif total and all(abs(way - total) > 0.005 * count + 0.001 * abs(total) for way in ways):
             doubt = f"{count:,.10g} at {unit_price:,.2f} is {ways[0]:,.2f}, but its total is {total:,.2f}"
             return entry._replace(doubt=doubt)
+        elif not entry.basis and form.unit_price is not None:  # the total is on the unit price's footing
+            entry = entry._replace(basis=tax_basis(header.headings[form.unit_price]))
     each = total / quantity if total is not None and quantity else unit_price
     return entry._replace(amount=total, unit_price=each)
 

@@ -22,6 +22,7 @@ class Sum(NamedTuple):
     taxes: list[Entry]
     net: float | None = None  # where the quote shows that its prices hold tax, their sum without it
     basis: str = ""  # of the prices, where the totals show it
+    in_parts: bool = False  # `stated` is our sum of several totals
 
 
 def near(one: float, other: float) -> bool:
@@ -126,7 +127,7 @@ def _readings(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
     for bundles, options, reminders in product((False, True), repeat=3):
         found = _without_roll_ups(entries, bundles=bundles)
         if options:
-            found = [one._replace(left_out="", doubt="is marked as optional, but the quote's total counts it")
+            found = [one._replace(left_out="", doubt="it is marked as optional, but the quote's total counts it")
                      if one.left_out == "optional" and one.amount else one for one in found]  # fmt: skip
         if reminders:
             found = [
@@ -203,7 +204,7 @@ def _summed(entries: Sequence[Entry]) -> Sum:
         return found._replace(stated=before, basis="before")
     # Each section may have a plain "Total", with none for the whole.
     if len(stated) > 1 and near(sum(one.amount or 0 for one in stated), total):
-        return found._replace(stated=final._replace(amount=total))
+        return found._replace(stated=final._replace(amount=total), in_parts=True)
     return found._replace(
         stated=next((one for one in stated[::-1] if one.basis == "before"), final), agrees=False
     )
