@@ -113,9 +113,8 @@ def _requoted(scorer: Scorer, before: Design, after: Design) -> Design:
     bill = bill_of_materials(*clusters.machine)
     gaps_usd = sum(gap_usd(bill, clusters.order).values())  # which follow the hardware by themselves
     old_usd, new_usd = per_design(bill.usd(*HARDWARE_GROUPS) - gaps_usd, 2).tolist()
-    support_usd = per_design(clusters.order.support_usd, 2)[0].item()
     # Beside GPUs that are owned, the quote is for a part alone, and says nothing of the rest.
-    ratio = 1.0 if scorer.space.existing_gpus else (before["price_usd"] - support_usd) / old_usd
+    ratio = 1.0 if scorer.space.existing_gpus else before["price_usd"] / old_usd
     return after | {"price_usd": max(before["price_usd"] + ratio * (new_usd - old_usd), 0.0)}
 
 

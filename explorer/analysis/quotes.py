@@ -59,7 +59,7 @@ def assess_quote(path: Path | str, sets: Sequence[str] = (), **hints: Any) -> di
     quote["gpus"] = given.get("gpus", quote["gpus"])
     code = quote["currency"].lower()
     rate = (rates_of(catalog) | {"usd": 1.0}).get(code)
-    price_usd = None if rate is None else quote["total"] * rate
+    price_usd = None if rate is None else round(quote["total"] * rate, 2)
     quote["warnings"] = doubts_of(quote, catalog, price_usd)
     if rate is None:
         quote["warnings"].append(

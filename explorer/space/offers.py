@@ -82,6 +82,13 @@ def _currency(raw: object) -> str:
     return code.upper()
 
 
+def _tax(raw: object) -> float:
+    try:
+        return float(read_value(_TAX, raw))
+    except InputError:
+        raise InputError("must be a share, such as 13% or 0.13") from None
+
+
 def _decimal(raw: object) -> str:
     if raw not in (".", ","):
         raise InputError('must be "." or ","')
@@ -95,7 +102,7 @@ HINTS: dict[str, Callable[[Any], Any]] = {
     "sheet": _text,
     "currency": _currency,
     "decimal": _decimal,
-    "tax": partial(read_value, _TAX),
+    "tax": _tax,
     "trust": partial(read_value, _TRUST),
     "support_years": partial(read_value, _YEARS),
 }
@@ -177,7 +184,7 @@ def _file(table: Table, catalog: Catalog, years: float | None, raw: object) -> t
     quote = read_quote(locate(read_name(raw), table, "quote"), catalog, hints)
     if "price_usd" in table:
         return quote, 0.0
-    return quote, quote["total"] * usd_for(quote["currency"].lower(), rates_of(catalog))
+    return quote, round(quote["total"] * usd_for(quote["currency"].lower(), rates_of(catalog)), 2)
 
 
 def read_offer(table: Table, catalog: Catalog, knobs: dict[str, Any], owned_gpus: int) -> Option:

@@ -101,7 +101,7 @@ def _breakdown(one: Breakdown) -> list[str]:
 
 
 def _as_of(line: BillLine) -> str:
-    return {"quote": "quote", "gap": "GAP"}.get(line["priced_by"], line["date"])
+    return {"quote": "in quote", "gap": "GAP"}.get(line["priced_by"], line["date"])
 
 
 def _bill(lines: Sequence[BillLine]) -> list[str]:

@@ -146,6 +146,10 @@ NVIDIA HGX H200 8-GPU board,10,,
                                     ("GBP", 1_200_000, "h200-sxm", 32)),
     "a rate of tax for each line": ("名称,数量,含税单价(元),税率,总价(元)\n服务器 8*H20,8,1130000,13%,9040000\n"
                                     "实施服务,1,106000,6%,106000\n", ("CNY", 8_100_000, "h20", 64)),
+    "a total in words": ("名称,数量,单价,金额\n服务器 8*H20,2,1000000,2000000\n合计,,,2000000\n大写：人民币贰佰万元整\n",
+                         ("CNY", 2_000_000, "h20", 16)),
+    "thousands, by the title": ("All amounts in USD thousands\n" + HEAD + "Server 8x H200,4,300,1200\n",
+                                ("USD", 1_200_000, "h200-sxm", 32)),
     "canadian": ("All prices in CAD,,,\n" + BODY, ("CAD", 1_260_000, "h200-sxm", 32)),
     "swiss": ("Bezeichnung;Anzahl;Preis;Betrag\nServer 8x H200;4;CHF 300'000.-;CHF 1'200'000.-\n",
               ("CHF", 1_200_000, "h200-sxm", 32)),
@@ -177,6 +181,7 @@ ENDINGS = {
     "Services,,,$30000\nInstallation,1,$20000,$20000\nFreight,1,$10000,$10000\nTotal,,,$1290000": 1_290_000,
     "Total Care support 3 years,4,$10000,$40000\nTotal,,,$1300000": 1_300_000,
     "Total,6,,$1260000": 1_260_000,
+    "Amount in words: one million two hundred and sixty thousand dollars": 1_260_000,
     "Total including delivery,,,$1260000\nVAT is charged at 20%": 1_260_000,
 }
 KINDS = {
@@ -246,7 +251,7 @@ def test_the_gpus_of_a_line(text):
 def test_terms_of_support():
     texts = ("3Y NBD", "five-year", "60 Monate", "三年维保", "Warranty, years 4-5", "24x7, 4 hours", "2026年")
     assert list(map(years_in, texts)) == [3, 5, 5, 3, 5, None, None]
-    assert years_in("Annual support", 3, "years") == 3
+    assert years_in("Annual support", 3, "years") == years_in("3-year support", 30, "years") == 3
 
 
 def test_only_what_is_supplied_fills_a_gap(read):

@@ -74,10 +74,14 @@ def decimal_mark(cells: Iterable[Cell]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def scale_in(texts: Iterable[str]) -> float | None:
-    """The unit that headings or titles give to amounts. "$2 million" is an amount, and gives none."""
-    unit = rf"(?<![\d.,])(?<!\d ){any_of('scales')}"
-    found = (one[0] for text in texts for one in re.finditer(unit, plain(text)))
+def scale_in(texts: Iterable[str], *, in_prose: bool = False) -> float | None:
+    """The unit that headings or titles give to amounts. An amount, in digits or in words, gives none."""
+    lead = (
+        rf"(?:[:(]|{any_of('cues', 'unit')}) ?(?:{any_of('currencies')} ?)?"
+        if in_prose
+        else r"(?<![\d.,])(?<!\d )"
+    )
+    found = (one[1] for text in texts for one in re.finditer(rf"{lead}({any_of('scales')})", plain(text)))
     return next((float(names("scales", words)[0]) for words in found), None)
 
 

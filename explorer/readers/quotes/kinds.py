@@ -121,10 +121,15 @@ def supports_servers(description: str) -> bool:
 
 
 def years_in(text: str, quantity: float | None = None, unit: str = "") -> float | None:
-    words = in_digits(text)
-    bought = quantity if quantity and names("terms", unit) else None
-    if bought:
-        return bought / 12 if "months" in names("terms", unit) else bought
+    """A quantity in years is the term, unless the words give a longer one: it then counts server-years."""
+    told = _years_told(in_digits(text))
+    if quantity and (units := names("terms", unit)) and (told or 1) <= 1:
+        years = quantity / 12 if "months" in units else quantity
+        return years if years <= _MOST_YEARS else None
+    return told
+
+
+def _years_told(words: str) -> float | None:
     # "Years 4 to 5" extends the cover to the fifth.
     if span := re.search(
         rf"{any_of('terms', 'years')} ?\d ?(?:-|\u2013|to|and|&|bis|und) ?(\d)(?!\d)", words

@@ -56,7 +56,7 @@ def _gpu_prices(entries: Sequence[Entry], catalog: Catalog) -> dict[int, float]:
             # With no count, a lot's price says nothing of that for a GPU.
             if named.each or (one.quantity or 1) > 1:
                 prices.setdefault(named.entry.name, {})[at] = one.amount / gpus
-    shares = {}
+    shares: dict[int, float] = {}
     for own in prices.values():
         main = max(own, key=lambda at: entries[at].amount or 0)
         if (entries[main].amount or 0) > _MAIN * whole:

@@ -198,7 +198,7 @@ def _added(tables: Sequence[Table], hints: Hints) -> tuple[totals.Sum, list[str]
 def _scale(table: Table, tables: Sequence[Table]) -> float:
     """A heading's unit holds for the other amounts of its sheet, unless they name a currency of their own."""
     own = [one for one in tables if one.sheet == table.sheet]
-    if titled := scale_in(note for note in _notes(own) if len(note) < 120):
+    if titled := scale_in((f": {note}" for note in _notes(own)), in_prose=True):
         return titled
     headings = [one.header.headings[at] for one in own if one.header for at in one.header.all(*MONEY)]
     plainly = any(currency_in([[text]]) and not scale_in([text]) for text in headings)

@@ -141,7 +141,7 @@ def _stated(row: Row, form: Form) -> Iterator[Entry]:
     amounts = list(filter(None, map(amount_of, cells)))
     role = label_role(label)
     if amounts and role not in (LINE, "payment") and not says("cues", "identifier", label):
-        amount = amounts[-1].value(form.mark, scale_in([label]) or form.scale)
+        amount = amounts[-1].value(form.mark, scale_in([label], in_prose=True) or form.scale)
         yield Entry(
             role, row.where, label, amount, tax_rate=share_in(label), basis=tax_basis(label, of_money=True)
         )

@@ -127,7 +127,7 @@ def _readings(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
     for bundles, options, reminders in product((False, True), repeat=3):
         found = _without_roll_ups(entries, bundles=bundles)
         if options:
-            found = [one._replace(left_out="", doubt="it is marked as optional, but the quote's total counts it")
+            found = [one._replace(left_out="", doubt="it is marked optional, but the total counts it")
                      if one.left_out == "optional" and one.amount else one for one in found]  # fmt: skip
         if reminders:
             found = [
