@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
+from explorer.errors import InputError
 from explorer.outputs import PathName, check_outputs, write_file
 from explorer.space.read import load_space
 from explorer.space.space import Space
@@ -123,6 +124,17 @@ def import_files(
     from explorer.importing.table import import_table
 
     return import_table(files, out, sets)
+
+
+def quote(file: PathName, *, sets: Sequence[str] = (), **hints: Any) -> dict[str, Any]:
+    """A vendor's quote as it was understood, with its gaps priced and its lines against our benchmark.
+
+    `hints` say how to read it: `groups` and `columns` (dicts), `sheet`, `currency`, `decimal`, `tax`,
+    `trust` and `support_years`, as the options of `explorer quote` do.
+    """
+    from explorer.analysis.quotes import assess_quote
+
+    return assess_quote(Path(file), [sets] if isinstance(sets, str) else sets, **hints)
 
 
 def validate(
@@ -317,16 +329,18 @@ def replay(
 def export(
     run: RunLike, design: str, to: str, *, out: PathName | None = None, workload: str | None = None
 ) -> "Export":
-    """A design as "space", "bom", or a launch script. `out` gets the `text`.
+    """A design as "space", "bom", "xlsx" or a launch script. `out` gets the `text`, or the workbook.
 
     The scripts are "megatron", "torchtitan" and "megatron-bridge" for training, and "vllm" and "sglang" for
     serving. Of a mix, `workload` names the one to launch.
     """
-    from explorer.exports.export import export
+    from explorer.exports.export import content_of, export
 
     opened = as_run(run)
     check_outputs([out], inputs=[*opened.path.glob("run.json"), *opened.path.rglob("*.parquet")])
+    if to == "xlsx" and out is None:
+        raise InputError("a workbook cannot be printed; name its file, as --out design.xlsx")
     result = export(opened, design, to, workload)
     if out is not None:
-        write_file(out, result["text"])
+        write_file(out, content_of(opened, result))
     return result

@@ -194,9 +194,12 @@ def quote(row: Row) -> str:
     quoted, ours = f"Quoted {money(row['price_usd'])}", row["bom_usd"]
     if not ours:
         return quoted
-    gap = row["capex_adjustment_usd"]
+    gap = row["capex_adjustment_usd"] - row["support_usd"]
+    if row["support_usd"]:
+        quoted += f", of which {money(row['support_usd'])} is support; the rest"
     way = f"{money(abs(gap))} ({percent(abs(gap / ours))}) {'above' if gap > 0 else 'below'}"
-    return f"{quoted}: {way} our bill of materials, {money(ours)}"
+    gaps = f". What it lacks adds {money(usd)}" if (usd := row["capex_gaps_usd"]) else ""
+    return f"{quoted}: {way} our bill of materials, {money(ours)}{gaps}"
 
 
 def findings(space: Space, short: Sequence[Row]) -> list[str]:

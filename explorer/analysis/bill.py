@@ -42,8 +42,8 @@ def scalar(values: Array) -> float:
     return float(np.asarray(values).item())
 
 
-def bill_lines(catalog: Catalog, design: Design, plant: Plant) -> list[BillLine]:
-    """Whole units at whole dollars, summing to `capex_usd`. The plant is that of this design alone."""
+def listed_lines(catalog: Catalog, design: Design, plant: Plant) -> list[BillLine]:
+    """Whole units at our prices, whatever a quote says. The plant is that of this design alone."""
     names, items = part_names(catalog, design), dict[str, list[Line]]()
     owned = dict[str, float]()
     gaps = {line.item for line, lacks in zip(plant.bill.lines, plant.lacking, strict=False) if scalar(lacks)}
@@ -54,7 +54,14 @@ def bill_lines(catalog: Catalog, design: Design, plant: Plant) -> list[BillLine]
     lines = [_ordered(catalog, design, names, parts, owned[item]) for item, parts in items.items()]
     if design["price_usd"] is None:
         return lines
-    lines = [_marked(line, lacking=item in gaps) for item, line in zip(items, lines, strict=True)]
+    return [_marked(line, lacking=item in gaps) for item, line in zip(items, lines, strict=True)]
+
+
+def bill_lines(catalog: Catalog, design: Design, plant: Plant) -> list[BillLine]:
+    """Whole units at whole dollars, summing to `capex_usd`."""
+    lines = listed_lines(catalog, design, plant)
+    if design["price_usd"] is None:
+        return lines
     support_usd, years = scalar(plant.support_usd), scalar(plant.capital.prepaid_s) / YEAR_S
     support = _of_the_quote(
         design, "Support" + f" for {years:g} years" * bool(years) + ", as quoted", support_usd

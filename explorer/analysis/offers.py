@@ -86,11 +86,13 @@ def offer_of(
     groups = _groups(lines, ours, terms, priced=price_usd is not None)
     gaps_usd = sum(ours[kind] for kind in terms.gaps)
     unshown_usd = sum(ours[kind] for kind in _unshown(quote, terms, ours))
-    unpaid = scalar(
-        support_share(site, whole_life_s)
-        - support_share(site, min(whole_life_s, terms.support_years * YEAR_S))
+    life_share, paid_share = (
+        support_share(site, min(whole_life_s, one)) for one in (whole_life_s, terms.support_years * YEAR_S)
     )
-    later_usd = None if price_usd is None else scalar(plant.capital.prepaid) * unpaid
+    capital = plant.capital
+    later_usd = (
+        None if price_usd is None else scalar(capital.supported * life_share - capital.prepaid * paid_share)
+    )
     whole_usd = (
         None if price_usd is None or later_usd is None else price_usd + gaps_usd + unshown_usd + later_usd
     )

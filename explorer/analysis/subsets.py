@@ -66,11 +66,12 @@ def best_of_each_option(run: Run) -> list[dict[str, Any]]:
     best = found.sort(order, maintain_order=True).unique("option", keep="first")
     rows = {row["option"]: row for row in whole_rows(run, best["design_id"]).to_dicts()}
     listed = []
-    for name, (_, price_usd) in run.space.options.items():
+    for name, (_, price_usd, terms, _) in run.space.options.items():
         row = rows.get(name, {"option": name})
         gap = row.get("capex_adjustment_usd")
         ours = None if gap is None or price_usd is None else price_usd - gap
-        listed.append(row | {"standing": _standing(row, on_front), "price_usd": price_usd, "bom_usd": ours})
+        prices = {"price_usd": price_usd, "bom_usd": ours, "support_usd": terms.support_usd}
+        listed.append(row | {"standing": _standing(row, on_front), **prices})
     return listed
 
 

@@ -141,13 +141,13 @@ def export(
     run: RunArgument,
     design: DesignArgument,
     to: Annotated[
-        str, option("FORMAT", "space, bom, megatron, torchtitan, megatron-bridge, vllm or sglang.")
+        str, option("FORMAT", "space, bom, xlsx, megatron, torchtitan, megatron-bridge, vllm or sglang.")
     ],
     out: Annotated[Path | None, option("FILE", "Write it here, and print nothing.")] = None,
     workload: WorkloadOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a design as a space file, a bill of materials or launch flags."""
+    """Write a design as a space file, a bill of materials, a workbook or launch flags."""
     from explorer.exports.export import warnings_of
 
     result = explorer.export(open_run(run), design, to, out=out, workload=workload)

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from explorer.cli import accuracy, decide, importing, lookup, results, spaces
+from explorer.cli import accuracy, decide, importing, lookup, quotes, results, spaces
 from explorer.cli.common import COMMAND, EXIT_BAD_INPUT, EXIT_FAILURE, EXIT_INTERRUPTED, warn
 from explorer.errors import ExplorerError, InputError
 from explorer.version import __version__
@@ -58,6 +58,7 @@ app.command()(decide.worth)
 app.command()(decide.replay)
 app.command()(decide.export)
 app.command("import")(importing.import_files)
+app.command()(quotes.quote)
 app.command()(accuracy.validate)
 app.command()(accuracy.calibrate)
 app.command()(lookup.model)

@@ -164,7 +164,7 @@ def _capex(bill: Bill, order: Order) -> tuple[dict[str, Array], Capital]:
     )
     sold_usd = new_usd * (1 - labour_usd / np.maximum(new_usd + owned_hardware, 1))
     supported = goods_usd - labour_usd
-    prepaid = supported * (new_usd / np.maximum(goods_usd, 1))
+    prepaid = supported * ((new_usd - gaps_usd) / np.maximum(goods_usd, 1))
     return columns, Capital(
         columns["purchase_usd"], supported, sold_usd, new["facility"], prepaid, order.support_s
     )

@@ -1,4 +1,4 @@
-"""One design as a file for another tool: a space file, a bill of materials or a launch script."""
+"""One design as a file for another tool: a space file, a bill of materials, a workbook or a launch script."""
 
 from collections.abc import Iterator
 
@@ -17,19 +17,20 @@ from explorer.exports.vllm import vllm_engine
 from explorer.findings import MATURITIES
 from explorer.runs.run import Run
 from explorer.space.write import fixed_space_toml
-from explorer.wording import listed
+from explorer.wording import listed, money_in
 from explorer.words.format import csv_text
 from explorer.workloads.serving.kind import Serving
 from explorer.workloads.training.kind import Training
 
 _LAUNCHES = {"megatron": megatron_launch, "torchtitan": torchtitan_launch, "megatron-bridge": bridge_launch}
 _ENGINES = {"vllm": vllm_engine, "sglang": sglang_engine}
-FORMATS = ("space", "bom", *_LAUNCHES, *_ENGINES)
+_WHOLE = ("space", "bom", "xlsx")
+FORMATS = (*_WHOLE, *_LAUNCHES, *_ENGINES)
 
 
 class Export(Named):
     to: str
-    text: str  # the whole file
+    text: str  # the whole file; empty for a workbook
     lines: list[BillLine]  # of a bill of materials; else empty
 
 
@@ -43,7 +44,7 @@ def warnings_of(design: Named) -> Iterator[str]:
 def export(run: Run, design_id: str, to: str, workload: str | None = None) -> Export:
     if to not in FORMATS:
         raise InputError(f"--to {to!r} is no format; {suggest(to, FORMATS)}")
-    if workload is not None and to in ("space", "bom"):
+    if workload is not None and to in _WHOLE:
         raise InputError(f"--to {to} is of the whole cluster; leave --workload out")
     space, (row,) = run.space, current(run, [run.row(design_id)])[0]
     design = named(space, row)
@@ -54,6 +55,8 @@ def export(run: Run, design_id: str, to: str, workload: str | None = None) -> Ex
         raise InputError(
             f"design {row['design_id']} cannot run, so only --to space can export it: {row['reason']}"
         )
+    if to == "xlsx":
+        return Export(**design, to=to, text="", lines=[])
     if to == "bom":
         plant = run.scorer.trace(run.scorer.stored([row]), run.scorer.nominal).plant
         lines = bill_lines(space.catalog, space.quoted(row), plant)
@@ -71,11 +74,21 @@ def export(run: Run, design_id: str, to: str, workload: str | None = None) -> Ex
         others = {"training": [*_LAUNCHES], "serving": [*_ENGINES]}.get(space.workload.kind, [])
         raise InputError(
             f"--to {to} launches {'serving' if to in _ENGINES else 'training'}, and {run.path} is about "
-            f"{space.workload.kind}; use --to {listed([*others, 'space', 'bom'], 'or')}"
+            f"{space.workload.kind}; use --to {listed([*others, *_WHOLE], 'or')}"
         )
     heading.append(f"Design {row['design_id']}, predicted to take {row['step_time_s']:.3g} s a step.")
     launch = _LAUNCHES[to](space.workload, row, assumed_by(scorer, space.workload, row))
     return Export(**design, to=to, text=script(space, row, heading, launch), lines=[])
+
+
+def content_of(run: Run, result: Export) -> str | bytes:
+    if result["to"] != "xlsx":
+        return result["text"]
+    from explorer.exports.workbook.book import workbook
+
+    (row,) = current(run, [run.row(result["design_id"])])[0]
+    with money_in(run.space.currency):
+        return workbook(run.scorer, row, [result["description"], *warnings_of(result)])
 
 
 def _tidy(cell: object) -> object:

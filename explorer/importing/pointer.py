@@ -1,13 +1,14 @@
-"""When another command fails on a log or a launch file, say what the file is."""
+"""When another command fails on a log, a launch file or a quote, say what the file is."""
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from explorer.errors import InputError
 from explorer.importing.formats import read_file
+from explorer.readers.quotes.read import looks_like_quote
 
 _MOST_CANDIDATES = 200
 _END_BYTES = 4_000_000
@@ -29,15 +30,22 @@ def what_is(path: Path) -> str | None:
     return None
 
 
-def pointer(message: str, arguments: Iterable[str]) -> str | None:
+def pointer(message: str, arguments: Sequence[str]) -> str | None:
     """A better message, if this one is about such a file. It may be an argument, or named in a space file."""
     named = [argument.rpartition("=")[2] for argument in arguments]
     named += re.split(r"[:,;] |\n|['\"]", message) + re.split(r"[\s:,;'\"]+", message)
     for name in list(dict.fromkeys(name.strip() for name in named))[:_MOST_CANDIDATES]:
-        if name and str(path := Path(name)) in message and (what := what_is(path)):
+        if not name or str(path := Path(name)) not in message:
+            continue
+        if what := what_is(path):
             return (
                 f"{path}: this is {what}, which this command does not read. "
                 f"`explorer import {shlex.quote(str(path))} --out table.csv` makes a measurement table "
                 "of it, for `validate` and `calibrate`"
+            )
+        if "quote" not in arguments and name in arguments and looks_like_quote(path):
+            return (
+                f"{path}: this is a vendor's quote. `explorer quote {shlex.quote(str(path))}` reads it, "
+                "and so does `quote` in an [[option]] of a space file"
             )
     return None

@@ -19,7 +19,6 @@ from explorer.charts.axes import CONFIG, INK, OTHER, PALETTE, Axis, Spec, clippe
 from explorer.charts.points import panel_pairs, rounded
 from explorer.cluster.records import per_design
 from explorer.report_page.candidates import POWER, candidates, fixed_bounds, is_movable
-from explorer.report_page.words import basis_words
 from explorer.runs.run import Run
 from explorer.schema.columns import split_quantile
 from explorer.scoring.limits import bounds_of, within_limits
@@ -30,6 +29,7 @@ from explorer.verdict import vendor_name
 from explorer.wording import currency
 from explorer.words import format as fmt
 from explorer.words.describe import describe, value_name
+from explorer.words.prices import basis_words
 
 MOST_BYTES = 1_500_000
 MOST_DRAWS = 256

@@ -31,6 +31,7 @@ from explorer.space.space import Space
 from explorer.version import __version__
 from explorer.words import format as fmt
 from explorer.words.describe import headline, value_name
+from explorer.words.prices import basis_words
 from explorer.workloads.kinds import KNOBS
 from explorer.workloads.mix.kind import Mix
 
@@ -164,6 +165,7 @@ _HELPERS: dict[str, Any] = {
     "value_name": value_name,
     "clipped": clipped,
     "words": words,
+    "basis_words": basis_words,
     "nearest_words": findings.nearest_words,
     "figure_text": _figure_text,
 }

@@ -17,7 +17,6 @@ _SETTING = re.compile(r'(?<![\w.])([a-z][a-z0-9_]*) = "?([\w.,-]*\w)"?(?:, again
 _NAME = re.compile(r"(?<![\w./-])(?:assumptions\.)?([a-z][a-z0-9]*(?:[_-][a-z0-9]+)*)(?![\w/@-]|\.\w)")
 _KEY = re.compile(r"`([a-z0-9]+(?:_[a-z0-9]+)+)`")
 _OTHERS = {"extra_capex_usd": "extra capital", "gpus": "GPUs", "p_fits": "the chance of fitting"}
-_BASES = {"estimate": "estimated", "user": "your figure"}
 _ERRORS = {
     "dense": "training a dense model",
     "moe": "training a mixture of experts",
@@ -63,13 +62,6 @@ def in_words(space: Space, sentence: str) -> str:
     said = said.replace("[workload.traffic]", "A table of traffic in the space file")
     said = _NAME.sub(name, _SETTING.sub(setting, _FIGURE.sub(figure, said)))
     return said if said[:12] == sentence[:12] else said[:1].upper() + said[1:]
-
-
-def basis_words(line: Mapping[str, Any]) -> str:
-    """Where a price of the bill comes from."""
-    if line["figure"].startswith("option.") or line["basis"] == "quote":
-        return "quoted"
-    return ", ".join(filter(None, [_BASES.get(line["basis"], line["basis"]), line["date"]]))
 
 
 def knob_words(names: str) -> str:

@@ -61,6 +61,10 @@ def test_a_quote_for_an_extension_adds_to_what_is_owned():
 
 def test_support_for_the_whole_life_is_not_charged_again():
     cheap, dear = (columns(quoted("sued.csv"), {"maintenance": rate}) for rate in (0, 0.2))
+    # Only the gaps, which are bought elsewhere, bear any; less their share of the labour.
+    assert dear["tco_usd"] - cheap["tco_usd"] == pytest.approx(5 * 0.2 * dear["capex_gaps_usd"] / 1.025)
+    whole = {"name": "whole", "accelerator": "b200", "gpus": 80, "price_usd": "4M", "support_years": 5}
+    cheap, dear = (columns(whole, {"maintenance": rate}) for rate in (0, 0.2))
     for name in ("usd_per_gpu_hour", "tco_usd"):
         assert dear[name] == pytest.approx(cheap[name], rel=1e-12)
 
@@ -70,11 +74,13 @@ def test_support_is_charged_for_the_years_that_are_left():
         return columns(quoted("north.csv", support_years=years), {"cost_of_capital": 0} | assumptions)
 
     free, three, none = cost(3, maintenance=0), cost(3, maintenance=0.1), cost(0, maintenance=0.1)
-    for name in ("usd_per_gpu_hour", "tco_usd"):
-        assert three[name] - free[name] == pytest.approx((none[name] - free[name]) * 2 / 5)
     # On the goods alone: neither on the labour, nor on the support that was bought.
     goods_usd = (three["capex_usd"] - 210_000 * 3_993_620 / 4_113_620) / 1.025
-    assert three["tco_usd"] - free["tco_usd"] == pytest.approx(2 * 0.1 * goods_usd, rel=1e-4)
+    supported_usd = 2 * goods_usd + 3 * three["capex_gaps_usd"] / 1.025
+    assert three["tco_usd"] - free["tco_usd"] == pytest.approx(0.1 * supported_usd, rel=1e-4)
+    for name in ("usd_per_gpu_hour", "tco_usd"):
+        share = supported_usd / (5 * goods_usd)
+        assert three[name] - free[name] == pytest.approx((none[name] - free[name]) * share, rel=1e-4)
 
 
 def test_the_quote_is_certain_and_its_gaps_are_not():
@@ -129,7 +135,8 @@ def rows_of(run):
 def test_explain_has_the_offer_and_its_cash_flow(run):
     row = rows_of(run)["north"]
     result, alone = explorer.explain(run, row["design_id"]), explorer.quote(QUOTES / "north.csv")
-    assert [bool(year["support_usd"]) for year in result["cash_flow"]] == [False] * 4 + [True] * 2
+    of_the_gaps = [year["support_usd"] < 0.1 * row["capex_gaps_usd"] for year in result["cash_flow"]]
+    assert of_the_gaps == [True] * 4 + [False] * 2
     assert sum(year["total_usd"] for year in result["cash_flow"]) == pytest.approx(row["tco_usd"])
     assert sum(year["support_usd"] for year in result["cash_flow"]) == pytest.approx(
         alone["later_support_usd"]
@@ -160,7 +167,8 @@ def test_the_command_compares_several():
     paths = [str(QUOTES / name) for name in FILES]
     command = ["quote", *paths, "--set", "assumptions.usd_per.eur=1.15"]
     north, sued, dongfang = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
-    assert sued["price_usd"] == pytest.approx(3_497_280 * 1.15) and sued["later_support_usd"] == 0
+    assert sued["price_usd"] == pytest.approx(3_497_280 * 1.15)
+    assert 0 < sued["later_support_usd"] < sued["gaps_usd"] / 3  # for its gaps alone
     assert dongfang["like_for_like_usd"] is None and "usd_per.cny" in dongfang["warnings"][0]
     assert any("shared storage" in ask for ask in north["asks"])
     assert re.search(r"Shared storage +\$\d+k\* +\$\d+k +-", CliRunner().invoke(app, command).stdout)
