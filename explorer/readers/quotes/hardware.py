@@ -10,7 +10,7 @@ from explorer.readers.quotes.sheets import Cell
 from explorer.readers.quotes.words import any_of, in_digits, names, says
 
 _TIMES = r"(?:x|\*|块|张|颗|卡|基|枚)"
-_COUNT = r"(?<![\w.,])(\d{1,5})"
+_COUNT = r"(?<![\w.])(?<!\d,(?=\d{3}))(?<!\b\d,)(\d{1,5})"
 _TRAILS = (
     r"(?:[ \-]?(?:sxm\d?|pcie|nvl|oam|gpu|npu|\d+ ?gb?|hbm\d?e?|[1-4](?= ?[x*])))*"  # "H100 SXM5 80GB x 8"
 )
@@ -96,7 +96,8 @@ def named_in(catalog: Catalog, description: str, quantity: float = 1.0) -> Named
     if re.search("[dh]gx", text) and not entry["rack_servers"]:
         hosts = _number(rf"{_COUNT}[ \-]?{any_of('cues', 'hosts')}", text) if quantity == 1 else None
         return Named(form, usual * (hosts or 1), card=False, assumed=True)
-    housed = says("cues", "system", text) or {"server", "rack"} & {*names("kinds", text)}
+    is_server = says("kinds", "server", text.replace("server edition", ""))
+    housed = is_server or says("cues", "system", text) or "rack" in names("kinds", text)
     is_card = says("cues", "card", text) and not (
         housed or re.search(r"\du\b", text) or entry["rack_servers"]
     )

@@ -13,7 +13,20 @@ _ORDER = (
 _SERVICES = ("support", "installation", "freight")
 _IN_A_SERVER = ("nics", "memory", "drives", "parts")
 _FASTEST_SIDE_GBPS = 25  # a switch with no faster port is no part of the fabric
-_MOST_YEARS = 10
+MOST_YEARS = 10
+_LARGEST_DRIVE_TB, _MOST_LOCAL_TB = 31, 250  # that a server commonly holds
+
+
+def _is_local(text: str) -> bool:
+    """Whether "storage" means a server's own drives."""
+    if says("cues", "shared", text):
+        return False
+    sizes = [float(one.replace(",", ".")) for one in re.findall(r"(\d+(?:[.,]\d\d?)?) ?t[bo]?\b", text)]
+    counts = [int(one) for one in re.findall(r"(\d+) ?[x*] ?\d[\d.,]* ?t[bo]?\b", text)]
+    largest = max(sizes, default=0)
+    fits = 0 < largest <= _LARGEST_DRIVE_TB and max(counts, default=1) * largest <= _MOST_LOCAL_TB
+    is_drive = fits and says("kinds", "drives", text)
+    return says("cues", "inner", text) or (is_drive and not re.search(r"\d ?pb\b", text))
 
 
 def _kind(name: str, whole: str, *, has_gpus: bool) -> str | None:
@@ -22,6 +35,10 @@ def _kind(name: str, whole: str, *, has_gpus: bool) -> str | None:
     if "manage" in found:  # which may be the start of a compound
         found += [kind for kind in ("server", "switches") if says("kinds", kind, name)]
     kind = next((kind for kind in _ORDER if kind in found), None)
+    if kind == "storage" and not has_gpus and _is_local(whole):
+        return "drives"
+    if kind == "links" and says("cues", "inner", whole) and not names("fabrics", whole):
+        return "servers"
     if kind in ("links", "switches"):
         speeds = [int(one) for one in re.findall(r"(\d+) ?g(?:be?|e|bps|bit)?(?![a-z])", plain(whole))]
         slow = (
@@ -94,6 +111,8 @@ def kinds_of(description: str, *, has_gpus: bool) -> list[str]:
                  for kind in names("kinds", rest)[:1] if kind in ("manage", "storage")]  # fmt: skip
     if has_gpus and (not found or found[0] in _IN_A_SERVER):
         found = ["servers"]
+    if not found and says("cues", "any_service", text) and years_in(text):
+        found = ["support"]
     if not found or "software" in found[:1]:  # whose support is not the hardware's
         return found[:1]
     also = {"switches": ("links",), "installation": ("support", "freight")}.get(found[0], ())
@@ -125,7 +144,7 @@ def years_in(text: str, quantity: float | None = None, unit: str = "") -> float 
     told = _years_told(in_digits(text))
     if quantity and (units := names("terms", unit)) and (told or 1) <= 1:
         years = quantity / 12 if "months" in units else quantity
-        return years if years <= _MOST_YEARS else None
+        return years if years <= MOST_YEARS else None
     return told
 
 
@@ -137,9 +156,19 @@ def _years_told(words: str) -> float | None:
         return float(span[1])
     for name, each in (("years", 1), ("months", 12)):
         for found in re.finditer(rf"(?<![\d.,])(\d{{1,3}}(?:[.,]5)?)[ -]?{any_of('terms', name)}", words):
-            if 0 < (years := float(found[1].replace(",", ".")) / each) <= _MOST_YEARS:
+            if 0 < (years := float(found[1].replace(",", ".")) / each) <= MOST_YEARS:
                 return years
-    return 1.0 if says("terms", "yearly", words) else None
+    if says("terms", "monthly", words):
+        return 1 / 12
+    return year_named(words) or (1.0 if says("terms", "yearly", words) else None)
+
+
+def year_named(text: str) -> float | None:
+    """Of "Year 3 support", which is one of several lines."""
+    found = re.search(
+        rf"(?<!\d)(?<!\d ){any_of('terms', 'years')} ?([1-9])(?![\d.,]?\d| ?[x*/])", plain(text)
+    )
+    return float(found[1]) if found else None
 
 
 def sentences_of(notes: Sequence[str]) -> list[str]:

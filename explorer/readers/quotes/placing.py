@@ -13,6 +13,7 @@ from explorer.readers.quotes.tables import DISCOUNT, Entry
 from explorer.readers.quotes.words import names, plain, says
 
 NAMED = "as named"
+_TITLED = "by its section"
 _CHEAP = 0.5  # of the servers' price: above that of their support, or of an empty chassis
 _MAIN = 0.3  # of a quote: its servers are more, and no service is
 _SOLD_FOR_GPUS = ("software", "support", "installation", "freight")
@@ -39,7 +40,7 @@ def _alone(entry: Entry, catalog: Catalog, groups: Mapping[str, str]) -> Place:
     has_gpus = named_in(catalog, entry.text) is not None
     kinds = kinds_of(entry.text, has_gpus=has_gpus)
     if kinds in ([], ["drives"]) and (titled := section_kind(entry.section)):
-        return Place([titled], "by its section")
+        return Place([titled], _TITLED)
     if not kinds and named_in(catalog, entry.part):
         return Place(["servers"], "by its part number")
     return Place(kinds, "by its words" if kinds else "not placed")
@@ -74,16 +75,41 @@ def _by_price(place: Place, text: str, share: float) -> Place:
     return Place(["servers", *["support"] * says("cues", "service", text)], "by its price")
 
 
-def _is_inside(part: Entry, kinds: Sequence[str], host: Entry) -> bool:
+def _is_inside(part: Entry, kinds: Sequence[str], host: Entry, host_kinds: Sequence[str]) -> bool:
     """The cables, drives and power cords that each server has are not the cluster's."""
     for_each = (part.quantity or 1) % (host.quantity or 1) == 0
-    is_server = says("kinds", "server", host.text) and not says("cues", "bundle", host.text)
+    # A rack-scale system does bring its rack.
+    several = (
+        "servers" in host_kinds
+        and (host.quantity or 1) > 1
+        and not re.search(r"rack|nvl ?\d\d", plain(host.text))
+    )
     return (
         for_each
-        and is_server
+        and (several or says("kinds", "server", host.text))
+        and not says("cues", "bundle", host.text)
         and kinds[0] in _ALSO_IN_A_SERVER
         and not says("links", "transceiver", part.text)
     )
+
+
+def _brings_storage(part: Entry, host: Entry, place: Place) -> bool:
+    """No vendor gives shared storage away without a word."""
+    is_bundle = says("cues", "bundle", host.text) or (host.quantity or 1) == 1
+    return part.included or "storage" in place.kinds or (is_bundle and place.kinds[:1] in ([], ["servers"]))
+
+
+def _own_drives(entries: Sequence[Entry], places: Sequence[Place]) -> list[int]:
+    """Drives with nothing to hold them are the servers' own, though their section be called "Storage"."""
+    stored = [at for at, place in enumerate(places) if place.kinds == ["storage"]]
+    drives = [
+        at
+        for at in stored
+        if places[at].how == _TITLED
+        and kinds_of(f"storage {entries[at].text}", has_gpus=False) == ["drives"]
+        and not says("cues", "shared", entries[at].section)
+    ]
+    return drives if drives == [at for at in stored if not entries[at].left_out] else []
 
 
 def places_of(entries: Sequence[Entry], catalog: Catalog, groups: Mapping[str, str]) -> list[Place]:
@@ -92,6 +118,8 @@ def places_of(entries: Sequence[Entry], catalog: Catalog, groups: Mapping[str, s
         if not any(_is_meant(key, entry) for entry in entries):
             raise InputError(f"no line has the number or the words {key!r}")
     places = [_alone(entry, catalog, groups) for entry in entries]
+    for at in _own_drives(entries, places):
+        places[at] = Place(["drives"], "by its words")
     for at, share in _gpu_prices(entries, catalog).items():
         if places[at].how != NAMED:
             places[at] = _by_price(places[at], entries[at].text, share)
@@ -106,9 +134,11 @@ def places_of(entries: Sequence[Entry], catalog: Catalog, groups: Mapping[str, s
             places[host] = Place(["servers"], "by its parts")
         for at in own:
             kinds = places[at].kinds
-            if not kinds or _is_inside(entries[at], kinds, entries[host]):
+            if not kinds or _is_inside(entries[at], kinds, entries[host], places[host].kinds):
                 kinds = places[host].kinds[:1]
             places[at] = Place(kinds, f"in the price of line {entries[host].where}")
+            if kinds[:1] == ["storage"] and not _brings_storage(entries[at], entries[host], places[host]):
+                places[at] = Place([], "not placed: it has no price, and does not say that it is included")
     return [
         place._replace(how=entry.left_out or place.how) for entry, place in zip(entries, places, strict=True)
     ]

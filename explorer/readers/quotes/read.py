@@ -1,6 +1,7 @@
 """A vendor's quote, as lines that add up to its total."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, TypedDict
 from explorer.catalog.entries import Catalog
 from explorer.errors import InputError
 from explorer.model.plant.scope import KINDS, gap_groups
-from explorer.readers.quotes import totals
+from explorer.readers.quotes import cover, totals
 from explorer.readers.quotes.amounts import (
     AmbiguousError,
     amount_of,
@@ -21,12 +22,7 @@ from explorer.readers.quotes.amounts import (
 from explorer.readers.quotes.columns import MONEY, header_strength, price_columns, role_of, tax_basis
 from explorer.readers.quotes.hardware import Offered, gpus_in, named_in, stated_knobs
 from explorer.readers.quotes.hints import Hints, by
-from explorer.readers.quotes.kinds import (
-    included_by_notes,
-    sentences_of,
-    supports_servers,
-    years_in,
-)
+from explorer.readers.quotes.kinds import included_by_notes, sentences_of
 from explorer.readers.quotes.placing import Place, places_of
 from explorer.readers.quotes.sheets import ZIP, Cell, Row, best_header, read_rows, text_of
 from explorer.readers.quotes.tables import LINE, Entry, Form, Table, entries_of, split_tables
@@ -35,6 +31,7 @@ from explorer.readers.quotes.words import plain, says
 _MOST_READINGS = 16
 _GLANCE_BYTES = 16_384
 _GLANCE_ROLES = 3
+_EAST_ASIAN = "[\u3040-\ud7af]"  # whose writers have no decimal comma
 
 
 class QuoteLine(TypedDict):
@@ -147,6 +144,9 @@ def _under_its_mark(tables: Sequence[Table], mark: str | None) -> list[tuple[tot
     try:
         return _readings(tables, mark or decimal_mark(cells))
     except AmbiguousError:
+        headings = "".join(text for one in tables if one.header for text in one.header.headings)
+        if re.search(_EAST_ASIAN, headings) and not any("." in one.text for one in cells if amount_of(one)):
+            return _readings(tables, ".")
         both = [pair for mark in ".," for pair in _readings(tables, mark)]
         sound = [pair for pair in both if pair[0].agrees and not any(one.doubt for one in pair[0].entries)]
         if len(sound) != 1:
@@ -195,9 +195,16 @@ def _added(tables: Sequence[Table], hints: Hints) -> tuple[totals.Sum, list[str]
     return best, [f"{words[0].upper()}{words[1:]}. As you asked, we trust the {hints.trust}."]
 
 
+def _has_a_sign(cell: Cell) -> bool:
+    return bool(amount_of(cell) and currency_in([[], [cell.text]]))
+
+
 def _scale(table: Table, tables: Sequence[Table]) -> float:
     """A heading's unit holds for the other amounts of its sheet, unless they name a currency of their own."""
     own = [one for one in tables if one.sheet == table.sheet]
+    signed = [any(_has_a_sign(cell) for row in one.rows for cell in row.cells) for one in own]
+    if table.header is None and signed[0] and not any(signed[1:]) and own[1:]:  # the total, written in full
+        return 1.0
     if titled := scale_in((f": {note}" for note in _notes(own)), in_prose=True):
         return titled
     headings = [one.header.headings[at] for one in own if one.header for at in one.header.all(*MONEY)]
@@ -247,30 +254,6 @@ def _line(entry: Entry, place: Place, divisor: float) -> QuoteLine:
         kinds=place.kinds,
         how=place.how,
     )
-
-
-def _support(
-    pairs: Sequence[tuple[Entry, QuoteLine]], noted: str | None, given: float | None
-) -> tuple[float | None, list[str]]:
-    """The term of the dearest support for the servers."""
-    if given is not None:
-        return given, []
-    own = [(entry, line) for entry, line in pairs if "support" in line["kinds"]]
-    own = [pair for pair in own if pair[1]["kinds"][0] == "servers" or supports_servers(pair[0].text)]
-    own.sort(key=lambda pair: -pair[1]["total"] * (pair[1]["kinds"][0] != "servers"))
-    told = [years_in(one.text, one.quantity, one.unit) or years_in(one.part) for one, _ in own]
-    terms = [years for years in (*told, years_in(noted or "")) if years]
-    if own and not terms:
-        return None, [
-            f"Line {own[0][0].where} gives no term for the support, so ours is charged too; "
-            f"name its years {by('support_years')}."
-        ]
-    several = (
-        [f"It has support for several terms; that of the dearest line, {terms[0]:g} years, is taken."]
-        if len(set(terms)) > 1
-        else []
-    )
-    return (float(terms[0]) if terms else None), several
 
 
 def _accelerators(
@@ -323,7 +306,8 @@ def _quote(name: str, rows: Sequence[Row], catalog: Catalog, hints: Hints) -> Qu
     lines, noted = [line for _, line in pairs], included_by_notes(notes)
     total = round(sum(line["total"] for line in lines), 2)
     accelerator, gpus, uncounted = _accelerators(placed, catalog, found)
-    years, terms = _support(pairs, noted.get("support"), hints.support_years)
+    counted = [(entry, place) for entry, place in placed if not entry.left_out]
+    years, terms = cover.support_years(counted, noted.get("support"), hints.support_years)
     covers = [kind for kind in KINDS if kind in noted or any(kind in line["kinds"] for line in lines)]
     switches = [one["description"] for one in lines if one["kinds"][:1] == ["switches"]]
     storage = [(one["description"], one["quantity"]) for one in lines if one["kinds"][:1] == ["storage"]]
@@ -343,5 +327,5 @@ def _quote(name: str, rows: Sequence[Row], catalog: Catalog, hints: Hints) -> Qu
         unplaced=[line["line"] for line in lines if line["group"] is None],
         covers=covers,
         gaps=gap_groups(covers),
-        warnings=[*unchecked, *_doubts(found.entries), *unsure, *uncounted, *terms],
+        warnings=[*unchecked, *_doubts(found.entries), *unsure, *uncounted, *terms, *cover.thin(counted)],
     )

@@ -17,6 +17,7 @@ from explorer.readers.quotes.columns import (
     role_of,
     tax_basis,
 )
+from explorer.readers.quotes.kinds import included_by_notes
 from explorer.readers.quotes.sheets import MAX_LETTERS, UNCALCULATED, Cell, Row
 from explorer.readers.quotes.words import any_of, hits, names, plain, says, without
 
@@ -37,6 +38,7 @@ class Entry(NamedTuple):
     tax_rate: float | None = None
     basis: str = ""  # "before" tax or "with" it, where its label or its column says so
     doubt: str = ""
+    included: bool = False  # it has no price, and says that it needs none
 
 
 @dataclass
@@ -219,8 +221,19 @@ def _money(row: Row, header: Header, at: int | None, form: Form) -> float | None
 
 def _description(row: Row, header: Header) -> str:
     cells = [row.cell(at) for at in header.all("item", "description", "detail")]
-    codes = [cell for cell in cells if amount_of(cell) or re.fullmatch(r"[\d.]+|\W", cell.text)]
-    return ", ".join(dict.fromkeys(cell.text for cell in cells if cell.text and cell not in codes))
+    texts = [cell.text for cell in cells if not (amount_of(cell) or re.fullmatch(r"[\d.]+|\W*", cell.text))]
+    return ", ".join(dict.fromkeys(texts))
+
+
+def _remarks(row: Row, header: Header) -> Iterator[str]:
+    """What other columns add to a description: a term, and the services that a note says are included."""
+    for at, heading in enumerate(header.headings):
+        text, role = row.cell(at).text, header.roles[at]
+        units = [unit for unit in names("terms", heading) if unit in ("years", "months")]
+        if units and role in ("detail", "") and re.fullmatch(r"[1-9]\d?", text):
+            yield f"{text} {units[0]}"
+        elif role == "note" and included_by_notes([text]):
+            yield text
 
 
 def _entry(row: Row, header: Header, form: Form) -> Entry | None:
@@ -255,7 +268,9 @@ def _entry(row: Row, header: Header, form: Form) -> Entry | None:
     priced = " ".join(row.cell(at).text for at in header.all(*MONEY))
     if not (quantity is not None or total or unit_price or names("marks", priced)):
         return None
-    entry = Entry(LINE, row.where, text, total, quantity, unit_price)
+    text = ", ".join([text, *(one for one in _remarks(row, header) if one not in text)])
+    included = "included" in names("marks", label)
+    entry = Entry(LINE, row.where, text, total, quantity, unit_price, included=included)
     unit = f"{counted.text} {row.cell(header.first('unit')).text}"
     part = " ".join(row.cell(at).text for at in header.all("part"))
     entry = _priced(entry._replace(unit=unit, part=part), row, header, form)
@@ -292,6 +307,17 @@ def _share(cell: Cell, heading: str, form: Form) -> float | None:
     return value if value < 1 else None
 
 
+def _is_among(amount: float, ways: Sequence[float], count: float) -> bool:
+    return any(abs(way - amount) <= 0.005 * count + 0.001 * abs(amount) for way in ways)
+
+
+def _tax_in(total: float, row: Row, header: Header, form: Form) -> float:
+    """What a line's columns of tax come to, if its total holds them: their amounts, or else their rates."""
+    shares = {at: _share(row.cell(at), header.headings[at], form) for at in header.all("tax")}
+    amount = sum(_money(row, header, at, form) or 0 for at, share in shares.items() if share is None)
+    return amount or total - total / (1 + sum(filter(None, shares.values())))
+
+
 def _priced(entry: Entry, row: Row, header: Header, form: Form) -> Entry:
     """With the line's total, and the unit price that is paid."""
     quantity, unit_price, total = entry.quantity, entry.unit_price, entry.amount
@@ -312,16 +338,20 @@ def _priced(entry: Entry, row: Row, header: Header, form: Form) -> Entry:
         count = 1 if quantity is None else quantity
         listed = count * unit_price
         less = abs(_money(row, header, off, form) or 0) if share is None else listed * share
+        if total is None and share is None and less < min(100, listed / 1000):  # too little to be money
+            less = listed * less / 100
         # A discount may be for the line or for each, in per cent, or the share that is left, as 折扣 is.
         ways = [listed - less, listed, listed - less * count, listed * (1 - less / 100), less or listed]
-        ways.append(ways[0] * (1 + (rate or 0)))
         if total is None and form.total is not None and names("marks", row.cell(form.total).text):
             return entry
         if total is None:
             total = listed if says("prices", "paid", column) else ways[0]
-        elif total and all(abs(way - total) > 0.005 * count + 0.001 * abs(total) for way in ways):
-            doubt = f"{count:,.10g} at {unit_price:,.2f} is {ways[0]:,.2f}, but its total is {total:,.2f}"
-            return entry._replace(doubt=doubt)
+        elif total and not _is_among(total, ways, count):
+            net = total - _tax_in(total, row, header, form)
+            if not (net and _is_among(net, ways, count)):
+                doubt = f"{count:,.10g} at {unit_price:,.2f} is {ways[0]:,.2f}, but its total is {total:,.2f}"
+                return entry._replace(doubt=doubt)
+            entry = entry._replace(basis="with", tax_rate=total / net - 1)
         elif not entry.basis and form.unit_price is not None:  # the total is on the unit price's footing
             entry = entry._replace(basis=tax_basis(header.headings[form.unit_price]))
     each = total / quantity if total is not None and quantity else unit_price

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from explorer.errors import InputError
 from explorer.readers.quotes.hints import by
 from explorer.readers.quotes.tables import DISCOUNT, LINE, SUBTOTAL, TAX, TOTAL, Entry
+from explorer.readers.quotes.words import names
 
 REPEATS, BELOW = "the sum of other lines", "below the total"
 
@@ -94,13 +95,26 @@ def _sums(entries: Sequence[Entry]) -> Iterator[float]:
     yield from (one.amount or 0.0 for one in entries if one.role in (TOTAL, SUBTOTAL))
 
 
+def _as_a_sum(line: Entry, above: Sequence[Entry]) -> Entry | None:
+    """A row with no label, or one that is not known, may be the sum of the lines above it."""
+    if line.quantity is not None or (line.text and names("kinds", line.text)):
+        return None
+    amount, amounts = line.amount or 0.0, _amounts(_signed(above))
+    tax = sum(one.amount or 0 for one in above if one.role == TAX)
+    if tax and near(amount, sum(amounts) + tax):
+        return line._replace(role=TOTAL, basis="with")
+    if near(amount, sum(amounts)) or _is_a_run(amount, amounts[::-1], least=2 if line.text else 1):
+        return line._replace(role=SUBTOTAL)
+    return None
+
+
 def _without_roll_ups(entries: Sequence[Entry], *, bundles: bool) -> list[Entry]:
-    """A title or a bundle may carry the sum of the lines below it; a blank row, of those above."""
+    """A title or a bundle may carry the sum of the lines below it."""
     found = list(entries)
     for at, one in enumerate(entries):
         if one.role == LINE and one.amount and _counts(one):
-            if not one.text and one.quantity is None and _is_a_run(one.amount, _amounts(found[:at])[::-1]):
-                found[at] = one._replace(role=SUBTOTAL)
+            if summed := _as_a_sum(one, found[:at]):
+                found[at] = summed
             elif bundles or one.quantity is None:
                 below = [
                     other
