@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 
 import explorer
+from explorer.catalog.load import load_catalog
 from explorer.errors import InputError
 from tests.mix.support import CHAT, JOBS, TRAIN
 from tests.support import SMALL
@@ -19,6 +20,7 @@ H100 = {"accelerator": "h100-sxm", "gpus": 128}
 EUR = {"currency": "EUR", "usd_per": {"eur": 1.25}}
 SPACES = {
     "plain": {"cluster": H100 | {"facility": "owned"}, "assumptions": {"extra_capex_usd": "400k"}},
+    "built": {"cluster": H100 | {"facility": "build"}, "assumptions": {"cost_of_capital": 0}},
     "racks": {"cluster": {"accelerator": "gb200", "gpus": 144}, "assumptions": EUR},
     "grown": {"cluster": H100 | {"facility": "owned"}, "existing": {"gpus": 32}},
     "quoted": {"cluster": {}, "option": [{"name": "north", "quote": str(QUOTES / "north.csv")}]},
@@ -34,6 +36,11 @@ CHANGES = {
     "warranty": ("warranty_years", 2),
     "support_rate": ("maintenance", 0.04),
     "later_support_rate": ("maintenance_after_warranty", 0.11),
+}
+# A space, the lines of its bill, and the figure that prices them.
+DOUBLED = {
+    "switches": ("plain", ("Leaf", "Spine"), ("switch", "qm9700", "price_usd")),
+    "building": ("built", ("Building,",), ("cooling", "air", "building_usd_per_kw")),
 }
 COLUMNS = {"capex": "capex_usd", "purchase": "purchase_usd", "gpu_hour": "usd_per_gpu_hour"}
 COLUMNS |= {"lifetime_cost": "tco_usd", "lifetime_rent": "rent_tco_usd"}
@@ -73,8 +80,18 @@ def books(swept, tmp_path_factory):
             book.save(folder / f"{name}-{factor}.xlsx")
             key = f"catalog.accelerator.{row['accelerator']}.system_price_usd"
             key = "option.north.price_usd" if name == "quoted" else key
-            space = explorer.load_space(folder / "one.toml", [*sets, f"{key}={usd}"])
+            # The exported space has typed prices, but a file's support takes its share of a new one.
+            support = [f"option.north.support_usd={203_874 * factor}"] * (name == "quoted")
+            space = explorer.load_space(folder / "one.toml", [*sets, f"{key}={usd}", *support])
             rows[name, factor] = explorer.evaluate(space, draws=1), rate
+    for name, (space, items, (kind, entry, field)) in DOUBLED.items():
+        book = openpyxl.load_workbook(folder / f"{space}.xlsx")
+        for line in book["Bill"].rows:
+            if str(line[1].value).startswith(items):
+                line[5].value *= 2
+        book.save(folder / f"doubled-{name}.xlsx")
+        dear = {kind: {entry: {field: 2 * load_catalog().entry(kind, entry)[field]}}}
+        rows[name] = explorer.evaluate({"workload": SMALL, "catalog": dear, **SPACES[space]}, draws=1)
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
     command = [OFFICE, profile, "--headless", "--convert-to", "xlsx", "--outdir", folder / "again"]
     subprocess.run([*command, *folder.glob("*-*.xlsx")], check=True, capture_output=True, timeout=600)
@@ -102,6 +119,13 @@ class TestRecalculated:
         keys = [key for key in row if re.fullmatch("(|[a-z]+_)(run_cost_usd|usd_per_million_tokens)", key)]
         costs = [row[key] for key in keys if row[key] and not key.startswith(("rent_", "hybrid_"))]
         assert work and sorted(work) == pytest.approx(sorted(costs), rel=1e-4)
+
+    @pytest.mark.parametrize("name", DOUBLED)
+    def test_spares_and_upkeep_follow_a_price_in_the_bill(self, books, name):
+        folder, rows = books
+        book = openpyxl.load_workbook(folder / "again" / f"doubled-{name}.xlsx", data_only=True)
+        found = {column: cell(book, key).value for key, column in COLUMNS.items()}
+        assert found == pytest.approx({column: rows[name][column] for column in found}, rel=1e-4)
 
 
 @pytest.mark.parametrize("text", ["=1+1", "{=1+1}", "https://example.org", "@SUM(A1)\x07"])

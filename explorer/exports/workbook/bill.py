@@ -1,6 +1,6 @@
 """The bill as a sheet: quantities times prices, with what follows from the system's price or the quote."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from explorer.analysis.bill import BillLine, listed_lines, scalar
 from explorer.analysis.repricing import Price, price_of, repriced
@@ -20,6 +20,10 @@ _WIDTHS = (18, 56, 10, 10, 10, 14, 15, 15, 9, 18, 70)
 
 def _is_labour(line: BillLine) -> bool:
     return line["figure"].startswith("services.")
+
+
+def _is_spare(line: BillLine) -> bool:
+    return line["item"].startswith("Spare ")
 
 
 def _lines_at(scorer: Scorer, row: Row, price: Price, usd: float) -> dict[str, float]:
@@ -46,6 +50,16 @@ def _unit_formulas(scorer: Scorer, row: Row, lines: Sequence[BillLine]) -> dict[
                 f"+{below:.6g}*(MIN(system_price,{bend:.10g})-{min(now, bend):.10g})"
             )
     return formulas
+
+
+def _spare_formula(line: BillLine, placed: Mapping[int, BillLine]) -> str:
+    """A cold spare costs what the part in use does."""
+    alike = (
+        f"F{at}"
+        for at, one in placed.items()
+        if (one["figure"], one["unit_usd"]) == (line["figure"], line["unit_usd"]) and not _is_spare(one)
+    )
+    return next(alike, "") * _is_spare(line)
 
 
 def _row(at: int, line: BillLine, unit: Cell, to_order: str = "") -> list[Cell]:
@@ -91,7 +105,7 @@ def bill_sheet(scorer: Scorer, row: Row, plant: Plant) -> Sheet:
             unit = Cell(line["unit_usd"], "money", f"ROUND({formula},0)" if currency().usd == 1 else formula)
             rows.append(_row(at, line, unit, f"{_sum('H', goods)}/{hardware}" * (line["to_order"] < 1)))
         else:
-            formula = follows.get(line["item"], "")
+            formula = _spare_formula(line, placed) or follows.get(line["item"], "")
             rows.append(
                 _row(at, line, Cell(line["unit_usd"], "money", formula, within=None if formula else ANY))
             )

@@ -20,7 +20,7 @@ def _support_worth(years: str) -> str:
 
 
 # fmt: off
-def _from_the_model(trace: Trace) -> Iterator[Line]:
+def _from_the_model(trace: Trace, support_share: float | None) -> Iterator[Line]:
     (hw, layout), plant = trace.allocation.machine, trace.plant
     busy_w = plant.bill.it_w * hw.site.busy_power_share
     idle_w = np.minimum((plant.bill.it_w + shed_it_w(hw, layout)) * hw.site.idle_power_share, busy_w)
@@ -32,7 +32,8 @@ def _from_the_model(trace: Trace) -> Iterator[Line]:
     yield given("Of the GPUs, the share that would be rented", "rented_share",
                 trace.columns["utilization"] / hw.site.utilization, "share", None,
                 "Under 100% where they would follow the traffic")
-    yield given("Of a quote, what is for support", "quoted_support", plant.support_usd, "money", None)
+    yield result("Of a quote, what is for support", "quoted_support", plant.support_usd, "money",
+                 f"{support_share:.12g}*quote" if support_share else "")
     yield given("The years of support that it holds", "quoted_years", plant.capital.prepaid_s / YEAR_S,
                 "number", None)
 
@@ -75,8 +76,9 @@ def _steady_year(trace: Trace) -> Iterator[Line]:
 # fmt: on
 
 
-def workings_sheet(trace: Trace) -> Sheet:
-    rows = [*heading("From the model")[1:], *_from_the_model(trace)]
+def workings_sheet(trace: Trace, support_share: float | None) -> Sheet:
+    """With a share, the price of support follows the quote's."""
+    rows = [*heading("From the model")[1:], *_from_the_model(trace, support_share)]
     rows += [*heading("What is supported and sold"), *_goods(trace)]
     rows += [*heading("A steady year"), *_steady_year(trace)]
     return Sheet("Workings", WIDTHS, rows, has_header=False)
