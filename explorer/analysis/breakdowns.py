@@ -8,24 +8,7 @@ from explorer.analysis.bill import scalar
 from explorer.analysis.members import Alone
 from explorer.model.arrays import HOUR_S
 from explorer.scoring.score import Row, Trace
-
-_GROUPS = {
-    "servers": "Servers and accelerators",
-    "scale_up": "Scale-up fabric",
-    "nics": "Scale-out NICs",
-    "switches": "Scale-out switches",
-    "links": "Cables and optics",
-    "memory": "Host memory, pools and added HBM",
-    "drives": "Local drives",
-    "storage": "Shared storage",
-    "plant": "Racks, in-rack cooling and power",
-    "management": "Management servers and networks",
-    "services": "Installation, freight and cold spares",
-    "facility": "Building",
-    "extra": "Extra capital",
-    "gaps": "What the quote lacks, at our prices",
-    "adjustment": "The quote less our prices",
-}
+from explorer.words.prices import GROUP_WORDS
 
 
 class Part(TypedDict):
@@ -58,10 +41,10 @@ def _of_a_job(job: Alone) -> Iterator[tuple[str, Breakdown]]:
 
 def breakdowns(jobs: Sequence[Alone], row: Row, trace: Trace) -> dict[str, Breakdown]:
     """By key: the workload's own, such as time and memory; then capital, hour and power."""
-    capital_usd = {name: scalar(trace.columns[f"capex_{group}_usd"]) for group, name in _GROUPS.items()}
+    capital_usd = {name: scalar(trace.columns[f"capex_{group}_usd"]) for group, name in GROUP_WORDS.items()}
     power_kw: Counter[str] = Counter()
     for line in trace.plant.bill.lines:
-        power_kw.update({_GROUPS[line.group]: scalar(line.watts) / 1e3})
+        power_kw.update({GROUP_WORDS[line.group]: scalar(line.watts) / 1e3})
     overhead_kw = scalar(trace.columns["power_kw"] - trace.columns["it_power_kw"])
     return {
         **{key: whole for job in jobs for key, whole in _of_a_job(job)},

@@ -3,8 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from explorer.words import format as fmt
-
+GROUP_WORDS = {
+    "servers": "Servers and accelerators",
+    "scale_up": "Scale-up fabric",
+    "nics": "Scale-out NICs",
+    "switches": "Scale-out switches",
+    "links": "Cables and optics",
+    "memory": "Host memory, pools and added HBM",
+    "drives": "Local drives",
+    "storage": "Shared storage",
+    "plant": "Racks, in-rack cooling and power",
+    "management": "Management servers and networks",
+    "services": "Installation, freight and cold spares",
+    "facility": "Building",
+    "extra": "Extra capital",
+    "gaps": "What the quote lacks, at our prices",
+    "adjustment": "The quote less our prices",
+}
 _BASES = {"estimate": "estimated", "user": "your figure"}
 _COVERS = {"quote": "in the quote; our price", "gap": "not in the quote"}
 
@@ -20,4 +35,4 @@ def basis_words(line: Mapping[str, Any]) -> str:
 
 
 def group_words(group: str) -> str:
-    return fmt.title(f"capex_{group}_usd")
+    return GROUP_WORDS[group]
