@@ -11,7 +11,9 @@ from explorer.importing.text import last, sections
 
 _TYPE = r"(?:float|double|half|bfloat16|u?int(?:8|32|64)?|char|f(?:p|loat)?8\w*|bf8)"
 _REAL = r"\d+(?:\.\d+)?(?:e[+-]?\d+)?"
-_TIMING = rf"\s+({_REAL})\s+(\d+\.\d\d)\s+(\d+\.\d\d)(?!\d)(?:[ \t]+(N/A|\d+(?:e[+-]\d+)?)(?![\d.]))?"
+_RATE = r"(\d+\.\d\d|\d{4}\.\d)(?!\d)"  # new versions keep to six characters
+_ERRORS = r"(N/A|\d(?:\.\d+)?e[+-]\d+|\d+)(?![\d.])"
+_TIMING = rf"\s+({_REAL})\s+{_RATE}\s+{_RATE}(?:[ \t]+{_ERRORS})?"
 _HEAD = rf"(?<![\d.])(\d{{1,16}})[ \t]+\d+[ \t]+{_TYPE}\b"
 ROW = re.compile(rf"{_HEAD}(?:\s+([a-z]+))?(?:\s+(-?\d+))??{_TIMING}(?:{_TIMING})?")
 _DEVICE = re.compile(r"Rank +(\d+) +(?:Group +(\d+) +)?Pid +\d+ +on +(\S+) +device +\d+ +\[[^\]\n]*\] *(.*)")
@@ -41,23 +43,27 @@ class _Row(NamedTuple):
     factor: tuple[float, float]  # the least and the most that busbw / algbw can be, given their rounding
 
 
+def _rounding(figure: str) -> float:
+    digits, _, power = figure.partition("e")
+    return 0.6 * 10.0 ** min(int(power or 0) - len(digits.partition(".")[2]), 30)
+
+
 def _row(match: re.Match[str]) -> _Row | None:
     """None unless its figures agree with each other, which those of a broken line do not."""
     size, time_us, algbw, busbw = int(match[1]), float(match[4]), float(match[5]), float(match[6])
-    digits, _, power = match[4].partition("e")
-    rounding = 0.51 * 10.0 ** min(int(power or 0) - len(digits.partition(".")[2]), 30)
+    rounding, of_algbw, of_busbw = map(_rounding, match.group(4, 5, 6))
     least, most = (size / max(time_us + side, 1e-9) / 1e3 for side in (rounding, -rounding))
-    if size and not least - 0.006 <= algbw <= most + 0.006:
+    if size and not least - of_algbw <= algbw <= most + of_algbw:
         return None
-    factor = ((busbw - 0.006) / most, (busbw + 0.006) / least) if least else (0.0, math.inf)
+    factor = ((busbw - of_busbw) / most, (busbw + of_busbw) / least) if least else (0.0, math.inf)
     in_place = float(match[8]) if match[8] else None
     point = {"bytes": size, "time_us": time_us, "busbw_gb_s": busbw, "in_place_time_us": in_place}
     return _Row(stated(point), match[2], not (match[3] or "-").startswith("-"), factor)
 
 
 def _is_wrong(match: re.Match[str]) -> bool:
-    """A count of wrong elements. Old versions print a rounding error there, with an exponent."""
-    return any(count and count.isdecimal() and int(count) for count in (match[7], match[11]))
+    """A count of wrong elements. Old versions print a rounding error there, which is far below 1."""
+    return any(float(count) >= 1 for count in (match[7], match[11]) if count not in (None, "N/A"))
 
 
 def _starts(text: str) -> list[int]:
@@ -135,6 +141,9 @@ def _fabric(text: str, reading: Reading) -> None:
 
 def _test(line: int, text: str, file_name: str) -> Reading:
     reading, matches = Reading(COLLECTIVES, "nccl-tests", line), list(ROW.finditer(text))
+    if re.search(r"cputime\s+algbw", text):
+        reading.notes.append("a test that reports the CPU's time is left out; run it without -C")
+        return reading
     wrong = sum(map(_is_wrong, matches))
     rows = [row for match in matches if not _is_wrong(match) and (row := _row(match))]
     if wrong:

@@ -1,11 +1,13 @@
 """nccl-tests and rccl-tests output, however it was captured."""
 
 import gzip
+import re
 
 import pytest
 
 import explorer
 from explorer.catalog.load import load_catalog
+from explorer.errors import InputError
 from explorer.importing.names import accelerator_named
 from tests.importing.samples import cells, imported, lacking, nccl, notes, prefixed, wrapped
 
@@ -103,3 +105,25 @@ def test_an_empty_message_is_kept_and_not_compared(tmp_path):
 )
 def test_a_device_is_named_only_beyond_doubt(device, name):
     assert accelerator_named(device, load_catalog()) == name
+
+
+@pytest.mark.parametrize("count", ["1e+06", "1.04858e+06"])
+@pytest.mark.parametrize("after", [" ", "\n"])
+def test_a_million_wrong_elements_are_wrong(tmp_path, count, after):
+    result = imported(tmp_path, {"a": nccl().replace(f"      0{after}", f" {count}{after}", 1)})
+    assert [row["in_place_time_us"] for row in result.rows] == TIMES[1:] and "WRONG at 1" in notes(result)
+
+
+def test_an_old_versions_rounding_error_is_not_wrong(tmp_path):
+    assert len(imported(tmp_path, {"a": nccl().replace("      0\n", "  2e-07\n")}).rows) == 4
+
+
+def test_a_terabyte_a_second_has_one_decimal(tmp_path):
+    text = re.sub(r"(?<=\d\.\d\d) +(\d{4}\.\d\d)(?= +0)", lambda m: f" {float(m[1]):.1f}", nccl(slower=0.4))
+    result = imported(tmp_path, {"a": text})
+    assert cells(result.rows[-1], "gpus time_us busbw_gb_s") == (16, 13600, 1184.3) and not notes(result)
+
+
+def test_the_cpus_time_is_not_the_collectives(tmp_path):
+    with pytest.raises(InputError, match="CPU's time"):
+        imported(tmp_path, {"a": nccl().replace("  time ", " cputime ")})
