@@ -4,6 +4,7 @@ import csv
 import json
 import tomllib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from explorer.importing.deepspeed import deepspeed_reading
 from explorer.importing.documents import json_objects
 from explorer.importing.megatron_log import read_megatron_log
 from explorer.importing.nccl import read_nccl
-from explorer.importing.reading import Reading
+from explorer.importing.reading import SERVING, TRAINING, Reading
 from explorer.importing.scripts import read_script
 from explorer.importing.serving_results import read_serving_text, saved_result
-from explorer.importing.text import MAX_LOG_BYTES, log_text, unprefixed, unwrapped
+from explorer.importing.steps import are_one_job
+from explorer.importing.text import MAX_LOG_BYTES, by_host, log_text, unprefixed, unwrapped
 from explorer.importing.torchtitan_log import read_torchtitan_log
 from explorer.importing.torchtitan_plan import read_torchtitan_config
 from explorer.readers.text import read_bytes
@@ -70,9 +72,31 @@ def _read(text: str, name: str) -> dict[str, list[Reading]]:
 
 def _logs(text: str, name: str) -> dict[str, list[Reading]]:
     """A log's longest lines can be of one length by chance, so they are not joined where that loses rows."""
-    ways = map(unprefixed, dict.fromkeys((unwrapped(text), text)))
-    found = [{what: read(lines, name) for what, read in _LOGS.items()} for lines in ways]
-    return max(found, key=lambda logs: sum(len(one.points) for some in logs.values() for one in some))
+    ways = {way: unprefixed(way) for way in (unwrapped(text), text)}
+    found = {way: {what: read(bare, name) for what, read in _LOGS.items()} for way, bare in ways.items()}
+    best = max(found, key=lambda way: sum(map(_points, found[way].values())))
+    return {what: some and _apart(some, _LOGS[what], best, name) for what, some in found[best].items()}
+
+
+def _points(readings: list[Reading]) -> int:
+    return sum(len(one.points) for one in readings)
+
+
+def _apart(together: list[Reading], read: _Reader, text: str, name: str) -> list[Reading]:
+    """Hosts that each run a test at once mix their lines. Read as one, the others would hide a slow one."""
+    if together[0].kind == SERVING or len(hosts := by_host(text)) < 2:
+        return together
+    each = []
+    for host, lines in hosts.items():
+        numbers, own = list(lines), read(unprefixed("\n".join(lines.values()) + "\n"), name)
+        if _points(own):
+            each.append([replace(one, host=host, line=numbers[one.line - 1]) for one in own])
+    apart = [one for own in each for one in own]
+    if together[0].kind == TRAINING:
+        mixed = not are_one_job([next(one for one in own if one.points) for own in each])
+    else:
+        mixed = len(each) > 1 and _points(apart) >= _points(together)
+    return apart if mixed else together
 
 
 def read_file(path: Path, data: bytes | None = None) -> File:
@@ -97,5 +121,6 @@ def read_file(path: Path, data: bytes | None = None) -> File:
         raise InputError(f"{path}: holds nothing that `import` reads, which is {KNOWN}")
     readings = [reading for some in found.values() for reading in some]
     for reading in readings:
-        reading.sources = [f"{path.as_posix()}:{reading.line}" if len(readings) > 1 else path.as_posix()]
+        place = f":{reading.line}" * (len(readings) > 1) + f" ({reading.host})" * bool(reading.host)
+        reading.sources = [path.as_posix() + place]
     return File(path, listed(list(found)), readings)

@@ -5,7 +5,7 @@ import re
 from explorer.importing.megatron_plan import megatron_reading
 from explorer.importing.options import Options, flags_of
 from explorer.importing.reading import Reading, number, stated, whole
-from explorer.importing.steps import Step, measured
+from explorer.importing.steps import Step, measured, ran_out
 from explorer.importing.text import last, sections
 
 _OPENING = re.compile(r"using world size: ?\d|-{5,} arguments -{5,}")
@@ -82,7 +82,12 @@ def read_megatron_log(text: str, file_name: str) -> list[Reading]:
         started = bool(_OPENING.match(piece))
         if started or _ELAPSED.search(piece):
             reading = _settings(piece, line)
-            if not (steps := _steps(piece, reading)) and "out of memory" in piece:
+            steps = _steps(piece, reading)
+            if ran_out(steps, piece):
                 reading.points = [{"oom": True}]
+            elif not steps and _ITERATION.search(piece):
+                reading.notes.append(
+                    "its iterations are all skipped, or lack `elapsed time per iteration (ms)`"
+                )
             runs.append((reading, steps, started))
     return measured(runs, "step_time_s")

@@ -56,7 +56,8 @@ def _zero_stage(args: Options) -> int | None:
 
 def _recompute(args: Options) -> Cells:
     way = args.word("recompute_granularity")
-    if args.on("checkpoint_activations"):
+    # For some releases, the method alone switched it on.
+    if args.on("checkpoint_activations", "activations_checkpoint_method") and way != "selective":
         way = "full"
     elif args.on("recompute_activations"):
         way = "selective"

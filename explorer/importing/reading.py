@@ -23,6 +23,7 @@ class Reading:
     points: list[Cells] = field(default_factory=list)  # a row's measurements each; a launch file has none
     notes: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
+    host: str = ""  # where several wrote runs of their own into one file
 
     def get(self, name: str) -> Any:
         return self.cells.get(name, self.usual.get(name))

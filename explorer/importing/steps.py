@@ -9,7 +9,8 @@ from explorer.importing.reading import Cells, Reading, stated
 
 SETTLED = 1.1  # an early step that takes longer than this many later ones is still warming up
 ALIKE = 0.05  # within this, two series are one job: its ranks, or its restarts
-UNEVEN = 1.1  # of the mean over the median
+UNEVEN = 1.1  # of the mean over the median, or of one end of a run over the other
+LONG_WARM_UP = 20  # logged steps
 
 
 class Step(NamedTuple):
@@ -28,6 +29,18 @@ class Series(NamedTuple):
 
 def _differ(one: float, other: float) -> bool:
     return abs(one / other - 1) > ALIKE
+
+
+def ran_out(steps: Sequence[Step], text: str) -> bool:
+    """The optimizer's state is only made in the first step, so a plan that is too large can survive it."""
+    return "out of memory" in text and all(step.number == 1 for step in steps)
+
+
+def are_one_job(runs: Sequence[Reading]) -> bool:
+    """Of what each host printed. A job's ranks keep one pace, and some print the steps but not the start."""
+    paces = [run.points[0].get("step_time_s") or run.points[0].get("_gpu_s_per_token") for run in runs]
+    timed = list(filter(None, paces))
+    return not (timed and all("gpus" in run.cells for run in runs) and _differ(max(timed), min(timed)))
 
 
 def _starts(steps: Sequence[Step]) -> list[list[Step]]:
@@ -67,7 +80,7 @@ def measured(runs: Sequence[tuple[Reading, list[Step], bool]], column: str) -> l
     for reading, steps, from_start in runs:
         starts = [(_steady(start, from_start), len(start)) for start in _starts(steps)]
         if not any(steady for steady, _ in starts):
-            if steps:
+            if steps and not reading.points:
                 reading.notes.append("its only step is the first, which is warm-up and no measurement")
             idle.append(reading)
         for steady, logged in (start for start in starts if start[0]):
@@ -91,5 +104,11 @@ def _summed(job: Series, column: str) -> Reading:
         notes.append("its time rests on one logged step")
     if (mean := sum(step.cost for step in job.steady) / len(job.steady)) > UNEVEN * pace:
         notes.append(f"some steps stall: the mean is {mean / pace - 1:.0%} above the median, which is taken")
+    if (third := len(job.steady) // 3) >= 3:
+        change = _pace(job.steady[-third:]) / _pace(job.steady[:third])
+        if change > UNEVEN:
+            notes.append(f"the run slows down: its last steps take {change - 1:.0%} longer than its first")
+    if point["warmup_steps"] > max(LONG_WARM_UP, job.logged / 5):
+        notes.append(f"{point['warmup_steps']:,} slow steps are left out, which is long for a warm-up")
     cells, usual = dict(job.reading.cells), dict(job.reading.usual)
     return replace(job.reading, cells=cells, usual=usual, points=[stated(point)], notes=notes)

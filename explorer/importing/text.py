@@ -20,9 +20,9 @@ _COLOUR = re.compile(
     r"\x1b\[[0-9;?]*[A-Za-z]|(?:\^\[|\\033|\\x1b|\\e|#033|\u241b|\ufffd)?\[\d{1,2}(?:;\d{1,3})*m"
 )
 _FENCE = re.compile(r"(?m)^```\w*$")  # around what was copied from a page
+_HOST = r"\[\d+,\d+\](?= ?<std)| *\d+(?:\.\d+){0,3}: |\[pod/[^\]\n]*\] |[A-Za-z][\w.-]*\d: "
 _PREFIX = re.compile(
-    r"(?m)^(?:\[\d+,\d+\] ?<std(?:out|err)>:|\[(?:default|rank) ?\d+\]:| *\d+: |\[pod/[^\]\n]*\] "
-    r"|\d{4}-\d\d-\d\dT[\d:.]+Z |[A-Za-z][\w.-]*\d: )+"
+    rf"(?m)^(?:{_HOST}| ?<std(?:out|err)>:|\[(?:default|rank) ?\d+\]:|\d{{4}}-\d\d-\d\dT[\d:.]+Z )+"
 )
 
 
@@ -45,6 +45,16 @@ def log_text(data: bytes, path: Path) -> str:
 def unprefixed(text: str) -> str:
     """Without the rank or the host that a launcher puts before each line."""
     return _PREFIX.sub("", text)
+
+
+def by_host(text: str) -> dict[str, dict[int, str]]:
+    """The lines that a launcher put each host's or task's name before, by their numbers."""
+    hosts: dict[str, dict[int, str]] = {}
+    labelled = re.compile(_HOST)
+    for number, line in enumerate(text.split("\n"), 1):
+        if label := labelled.match(line):
+            hosts.setdefault(label[0].strip(" :[]"), {})[number] = line
+    return hosts
 
 
 def unwrapped(text: str) -> str:

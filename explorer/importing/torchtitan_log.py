@@ -6,7 +6,7 @@ from typing import Any
 
 from explorer.importing.options import pairs_of
 from explorer.importing.reading import TRAINING, Cells, Reading, positive, quotient, stated, whole
-from explorer.importing.steps import Step, measured
+from explorer.importing.steps import Step, measured, ran_out
 from explorer.importing.text import last, sections
 from explorer.importing.torchtitan_plan import PROGRAM, SOFTWARE
 
@@ -40,6 +40,10 @@ def _mesh(text: str) -> Cells:
     elif found := re.search(r"-D device mesh with [\[(]([^\])]*)[\])], [\[(]([\d, ]*)[\])]", text):
         names, counts = re.findall(r"\w+", found[1]), re.findall(r"\d{1,9}", found[2])
         sizes = dict(zip(names, map(int, counts), strict=False))
+        if not all(re.fullmatch(r"dp(_replicate|_shard\w*)?|[tcp]p", name) for name in sizes):
+            return {"gpus": math.prod(sizes.values())}  # a fork's, whose other axes hold ranks too
+        if "dp" in sizes and "Applied DDP" in text:  # old releases call either kind of axis so
+            sizes["dp_replicate"] = sizes.pop("dp")
     else:
         return {}
     replicas = sizes.get("dp_replicate", 1)
@@ -75,6 +79,8 @@ def _settings(text: str, line: int) -> Reading:
         return whole(last(pattern, text))
 
     local = count(r"local batch size:? (\d+),")
+    seq_len = count(r"(?:sequence|maximum context) length:? (\d+),")
+    batch = count(r"global batch size:? (\d+),") or quotient(count(r"(\d+) tokens per train step"), seq_len)
     way = last(r"(?i)Applied (selective|full) ?(?:activation checkpointing|AC)", text)
     narrow = re.search(
         r"(?i)(float8|mxfp8|(?:nv|mx)fp4)[\w ]* training active|Swapped to (Float8|MX)Linear", text
@@ -85,8 +91,8 @@ def _settings(text: str, line: int) -> Reading:
         or last(r"Building (\w+ [\w.-]+) with \w+\(", text),
         "_parameters": count(r"size: ([\d,]+) total parameters"),
         "_local_batch": local,
-        "global_batch": count(r"global batch size:? (\d+),"),
-        "seq_len": count(r"sequence length:? (\d+),"),
+        "global_batch": batch,
+        "seq_len": seq_len,
         "_chunks": count(r"microbatches and (\d+) stages"),
         "_stage_batch": quotient(local, count(r"pipeline schedule \w+ with (\d+) microbatches")),
         "recompute": way and way.lower(),
@@ -101,7 +107,7 @@ def _settings(text: str, line: int) -> Reading:
     if "gpus" in reading.cells and "Training starts at step" in text:
         reading.usual["tp_overlap"] = False
         reading.usual |= {} if re.search(r"(?i)float8|fp8|fp4", text) else {"precision": "bf16"}
-        reading.usual |= {} if "checkpointing to" in text else {"recompute": "none"}
+        reading.usual |= {} if re.search("checkpointing to|budget option", text) else {"recompute": "none"}
     reading.shape = _llama_shape(last(r"Building llama\w* \S+ with \w+\((.*)\)", text) or "")
     return reading
 
@@ -123,8 +129,12 @@ def read_torchtitan_log(text: str, file_name: str) -> list[Reading]:
     runs = []
     for line, piece in sections(text, _starts(text)):
         reading, steps = _settings(piece, line), _steps(piece)
-        if not steps and "out of memory" in piece and reading.cells:
+        if ran_out(steps, piece) and reading.cells:
             reading.points = [{"oom": True}]
+        elif not steps and re.search(r"step:\s*\d+\s+loss", piece):
+            reading.notes.append(
+                "its steps are not read, as they lack `memory`, `tps` and `mfu` in that order"
+            )
         if steps or reading.cells:
             runs.append((reading, steps, "Training starts at step" in piece))
     return measured(runs, "_gpu_s_per_token")

@@ -34,6 +34,12 @@ def prefixed(text, prefix):
     return "".join(prefix + line for line in text.splitlines(keepends=True))
 
 
+def interleaved(label, *texts):
+    """As hosts that run at once write to one file."""
+    hosts = [prefixed(text, label.format(host)).splitlines(True) for host, text in enumerate(texts, 1)]
+    return "".join(line for lines in zip(*hosts, strict=True) for line in lines)
+
+
 def nccl(name="all_reduce", hosts=2, each=8, device="NVIDIA H100 80GB HBM3", slower=1.0, titled=True):
     ranks = hosts * each
     factor = {"all_reduce": 2, "broadcast": ranks / (ranks - 1)}.get(name, 1) * (ranks - 1) / ranks

@@ -9,7 +9,7 @@ import explorer
 from explorer.catalog.load import load_catalog
 from explorer.errors import InputError
 from explorer.importing.names import accelerator_named
-from tests.importing.samples import cells, imported, lacking, nccl, notes, prefixed, wrapped
+from tests.importing.samples import cells, imported, interleaved, lacking, nccl, notes, prefixed, wrapped
 
 TIMES = [31.25, 371.5, 4321, 34000]
 CHATTER = "gpu0:77:77 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/RoCE [RO]\n"
@@ -127,3 +127,12 @@ def test_a_terabyte_a_second_has_one_decimal(tmp_path):
 def test_the_cpus_time_is_not_the_collectives(tmp_path):
     with pytest.raises(InputError, match="CPU's time"):
         imported(tmp_path, {"a": nccl().replace("  time ", " cputime ")})
+
+
+@pytest.mark.parametrize("label", ["gpu0{}: ", "10.0.0.{}: ", " {}: ", "[1,{}]<stdout>:"])
+def test_a_slow_host_among_hosts_that_write_at_once_is_named(tmp_path, label):
+    texts = [nccl(hosts=1, slower=slower) for slower in (1, 1, 1.2, 1)]
+    imported(tmp_path, {"a": interleaved(label, *texts)})
+    pace = explorer.validate(tmp_path / "table.csv").summary["pace"]
+    assert (len(pace["tests"]), pace["slow"]) == (4, 1)
+    assert re.search(r"a:3 \(.*3\)$", pace["tests"][0]["source"])

@@ -11,6 +11,7 @@ from tests.importing.samples import (
     TITAN_START,
     cells,
     imported,
+    interleaved,
     lacking,
     megatron_start,
     megatron_steps,
@@ -172,3 +173,60 @@ def test_a_torchtitan_pipeline(tmp_path):
     start += titan("Using pipeline schedule Interleaved1F1B with 4 microbatches and 8 stages.")
     (row,) = imported(tmp_path, {"a": start + titan_steps()}).rows
     assert cells(row, "pp vpp micro_batch dp zero_stage") == (2, 4, 2, 8, 1)
+
+
+def test_hosts_that_each_train_at_once_are_rows_of_their_own(tmp_path):
+    def times(*texts):
+        return [row["step_time_s"] for row in imported(tmp_path, {"a": interleaved("gpu0{}: ", *texts)}).rows]
+
+    assert times(LOG, megatron_start() + megatron_steps([9000, *[3000] * 5])) == [2, 3]
+    assert times(TITAN, TITAN_START + titan_steps([900, 4096, 4096, 4096])) == [2, 4]
+    assert times(TITAN, TITAN) == [2]  # two hosts of one job
+
+
+def test_an_old_megatron_recomputes_by_its_method_alone(tmp_path):
+    start = megatron_start(activations_checkpoint_method="uniform").replace("recompute_granularity", "other")
+    assert imported(tmp_path, {"a": start + megatron_steps()}).rows[0]["recompute"] == "full"
+
+
+@pytest.mark.parametrize("log", [megatron_start() + megatron_steps([9000]), TITAN_START + titan_steps([900])])
+def test_memory_may_run_out_after_the_first_step(tmp_path, log):
+    assert imported(tmp_path, {"a": log + "CUDA out of memory.\n"}).rows[0]["oom"] is True
+
+
+@pytest.mark.parametrize(
+    ("log", "note"),
+    [
+        (megatron_steps([9000] + [2000] * 10 + [3000] * 12), "take 50% longer"),
+        (megatron_steps([3000] * 40 + [2000] * 50), "40 slow steps are left out"),
+        (LOG.replace("(ms)", "(min)"), "lack `elapsed time"),
+        (TITAN.replace("memory: 50", "step_time: 50"), "steps are not read"),
+    ],
+    ids=range(4),
+)
+def test_steps_that_the_median_would_hide_are_told_of(tmp_path, log, note):
+    assert note in notes(imported(tmp_path, {"a": log}))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "names", "values"),
+    [
+        ("'tp']", "'sp']", "gpus tp step_time_s", (32, None, 2)),
+        (
+            "['dp_replicate', 'dp_shard', 'tp'], [2, 8, 2]",
+            "['dp'], [32]\nApplied DDP",
+            "dp zero_stage",
+            (32, 0),
+        ),
+        ("Applied selective activation checkpointing to", "Selected 0.5 budget option", "recompute", (None,)),
+        (
+            "global batch size 64, gradient accumulation steps 2, sequence length",
+            "524288 tokens per train step, gradient accumulation steps 2, maximum context length",
+            "global_batch seq_len step_time_s",
+            (64, 8192, 2),
+        ),
+    ],
+    ids=["unknown axis", "DDP", "memory budget", "batch in tokens"],
+)
+def test_other_releases_of_torchtitan(tmp_path, old, new, names, values):
+    assert cells(imported(tmp_path, {"a": TITAN.replace(old, new)}).rows[0], names) == values
