@@ -30,7 +30,7 @@ def _shared(args: Options) -> Cells:
         "kv_precision": number_format(args.word("kv_cache_dtype")),
         "pp": args.count("pipeline_parallel_size", "pp_size", "pp"),
         # Of the activations; a quantized checkpoint says for itself what its weights are.
-        "_dtype": number_format(args.word("dtype")),
+        "_dtype": None if args.word("quantization", "q") else number_format(args.word("dtype")),
     }
 
 
@@ -73,7 +73,9 @@ def _sglang(args: Options) -> Cells:
 
 def engine_reading(engine: str, args: Options, line: int) -> Reading:
     reading = Reading(SERVING, "server", line, {"engine": engine})
-    read_options(reading, args, _vllm if engine == "vllm" else _sglang, _DEFAULTS)
+    if elsewhere := args.text("config"):
+        reading.notes.append(f"the server's options in {elsewhere} are not read, so no default is taken")
+    read_options(reading, args, _vllm if engine == "vllm" else _sglang, {} if elsewhere else _DEFAULTS)
     return reading
 
 
@@ -100,6 +102,7 @@ def printed_server(text: str, line: int) -> Reading | None:
             # vLLM prints the options that were given, and then more of them as its engine starts.
             anew = engine == "sglang" or match[0].startswith("non-default")
             values = ({} if anew else values) | pairs_of(match[match.lastindex or 1]).values
+        values.pop("config", None)  # a server prints the options that it found there
         if Options(values).has("model", "model_path", "model_tag"):
             return engine_reading(engine, Options(values), line)
     return None

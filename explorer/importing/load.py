@@ -1,10 +1,13 @@
 """The load that a serving benchmark applied and what it measured, as a row. All the tools end here."""
 
+import math
 from typing import NamedTuple
 
 from explorer.importing.reading import Cells, Reading, positive, stated, whole
 
-THROTTLED = 0.8  # of the rate that was asked for: below it, the limit on concurrency set the pace
+THROTTLED = (
+    0.8  # of the rate that was asked for: below it, the server or the limit on concurrency set the pace
+)
 
 
 class Load(NamedTuple):
@@ -17,18 +20,18 @@ class Load(NamedTuple):
 
 def load_of(rate: object, concurrency: object, gamma_shape: object = None) -> Load:
     """What vLLM calls burstiness is the shape of a gamma distribution, and falls as bursts grow."""
-    shape = positive(gamma_shape)
+    shape = math.inf if str(gamma_shape).lower() == "inf" else positive(gamma_shape)
     return Load(None if rate is None else str(rate).lower(), whole(concurrency), shape and shape**-0.5)
 
 
-def _mode(load: Load, finished_per_s: float | None) -> Cells:
+def _mode(load: Load, finished_per_s: float) -> Cells:
     rate = positive(load.rate)
-    if load.concurrency and not (rate and (finished_per_s or rate) >= THROTTLED * rate):
-        return {"mode": "closed-loop", "concurrency": load.concurrency}
-    if rate:
+    if rate and finished_per_s >= THROTTLED * rate:
         cells = {"requests_per_s": rate, "burstiness": load.burstiness, "concurrency": load.concurrency}
         return {"mode": "open-loop", **cells}
-    return {"mode": "offline"} if load.rate in ("inf", "infinity") else {}
+    if load.concurrency:
+        return {"mode": "closed-loop", "concurrency": load.concurrency}
+    return {"mode": "offline"} if rate or load.rate in ("inf", "infinity") else {}
 
 
 def add_result(reading: Reading, load: Load, point: Cells, failed: int | None = None) -> Reading:
@@ -42,6 +45,10 @@ def add_result(reading: Reading, load: Load, point: Cells, failed: int | None = 
         reading.notes.append("there were fewer requests than the limit on concurrency, so they are the limit")
         load = load._replace(concurrency=point["requests"])
     reading.cells |= stated(_mode(load, finished_per_s))
+    if reading.get("mode") == "offline" and (rate := positive(load.rate)):
+        reading.notes.append(
+            f"{rate:g} requests a second were asked for and {finished_per_s:.3g} served: no open loop"
+        )
     if "e2e_s" not in point and "ttft_ms" in point and "tpot_ms" in point:
         latency_s = (point["ttft_ms"] + point["tpot_ms"] * (point["output_tokens"] - 1)) / 1e3
     else:

@@ -11,17 +11,19 @@ from explorer.importing.options import Options, flags_of, pairs_of
 from explorer.importing.reading import SERVING, Reading, number, positive, stated, whole
 from explorer.importing.text import last, line_of
 
-_TITLE = re.compile(r"=+ ?Serving Benchmark Result ?=+")
+_TITLE = re.compile(r"=+ ?(?:Serving|Offline Throughput) Benchmark Result ?=+")
 _OFFLINE = re.compile(r"Throughput: ([\d.]+) requests/s, ([\d.]+) total tokens/s, ([\d.]+) output tokens/s")
 _WHOLE, _REAL = r"\d+(?=[ \t]*\n)", r"\d+\.\d\d+"  # so that a number that is cut off is not read
+_LOAD = ("request_rate", "max_concurrency", "burstiness")
 # The printed labels, by the keys of the JSON.
 _LABELS = {
     "completed": ("Successful requests", _WHOLE),
     "failed": ("Failed requests", _WHOLE),
     "backend": ("Backend", r"[\w-]+"),
     "request_rate": (r"Traffic request rate|Request rate configured \(RPS\)", r"inf|[\d.]+"),
-    "max_concurrency": ("Max(?:imum)? request concurrency", _WHOLE),
-    "burstiness": ("Burstiness factor", r"[\d.]+"),
+    "max_concurrency": ("Max(?:imum)? reqe?uest concurrency", _WHOLE),  # SGLang long misspelt it
+    "ramp_up_strategy": ("Traffic ramp-up strategy", r"\w+"),
+    "burstiness": ("Burstiness factor", r"inf|[\d.]+"),
     "duration": (r"Benchmark duration \(s\)", _REAL),
     "total_input_tokens": ("Total input tokens", _WHOLE),
     "total_output_tokens": ("Total generated tokens", _WHOLE),
@@ -79,12 +81,13 @@ def _adds_up(result: dict[str, Any]) -> bool:
 
 
 def _reading(result: dict[str, Any], line: int, server: Reading | None) -> Reading:
-    program = "SGLang" if "total_output_tokens_retokenized" in result else "vLLM"
+    program = "SGLang" if result.keys() & {"total_output_tokens_retokenized", "_offline"} else "vLLM"
     reading = Reading(SERVING, program, line, usual={"engine": program.lower()})
     if server:
         reading = replace(reading, cells=dict(server.cells), usual=reading.usual | server.usual)
     # The benchmarks can drive other engines, but most drive their own.
-    if re.match("sglang|trt|tensorrt|tgi|lmdeploy", backend := str(result.get("backend"))):
+    others = "sglang|trt|tensorrt|tgi|lmdeploy" + "|vllm" * (program != "vLLM")
+    if re.match(others, backend := str(result.get("backend"))):
         reading.cells.setdefault("engine", backend.partition("-")[0].replace("trt", "tensorrt-llm"))
     names = [result.get(key) for key in ("model_id", "model", "tokenizer_id")]
     if name := next((name for name in names if isinstance(name, str) and name not in ("", "None")), None):
@@ -94,7 +97,12 @@ def _reading(result: dict[str, Any], line: int, server: Reading | None) -> Readi
         return reading
     asked, done = number(result.get("num_prompts")), number(result.get("completed"))
     failed = whole(result.get("failed")) or (whole(asked - done) if asked and done else None)
-    load = load_of(*(result.get(key) for key in ("request_rate", "max_concurrency", "burstiness")))
+    load = load_of(*map(result.get, _LOAD))
+    if result.get("ramp_up_strategy"):
+        reading.notes.append("the rate was ramped up, so the figures are means over several loads")
+        load = load_of(None, None)
+    elif "_offline" in result:
+        load = load_of("inf", None)
     return add_result(reading, load, _point(result), failed)
 
 
@@ -111,7 +119,7 @@ def _asked(text: str) -> dict[str, Any]:
     command = last(r"(?:bench serve|bench(?:mark)?_serving(?:\.py)?)( (?:.*\\\n)*.*)", text)
     printed = last(r"Namespace\((.*num_prompts.*)\)", text)
     options = pairs_of(printed) if printed else flags_of((command or "").split())
-    keys = ("backend", "model", "request_rate", "max_concurrency", "burstiness", "num_prompts")
+    keys = ("backend", "model", "num_prompts", *_LOAD, "ramp_up_strategy")
     return stated({key: options.word(key) for key in keys}) | {
         key: value for key, value in _printed(text).items() if key in keys
     }
@@ -130,7 +138,9 @@ def read_serving_text(text: str, file_name: str) -> list[Reading]:
         before, line = text[done:start], line_of(text, start)
         done = ending.start() if ending else limit
         server = printed_server(before, line) or server
-        readings.append(_reading(_asked(before) | _printed(text[start:done]), line, server))
+        result = _asked(before) | _printed(text[start:done])
+        result |= {"_offline": True} if "Offline Throughput" in text[start:done] else {}  # SGLang's
+        readings.append(_reading(result, line, server))
     for match in _OFFLINE.finditer(text):
         readings.append(_offline(match, text[done : match.start()], line_of(text, match.start())))
         done = match.end()

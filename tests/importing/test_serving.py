@@ -1,6 +1,7 @@
 """The results of vLLM, SGLang and aiperf."""
 
 import json
+import re
 
 import pytest
 
@@ -136,3 +137,81 @@ def test_vllms_offline_benchmark(tmp_path):
         tmp_path, {"a": "Throughput: 10.00 requests/s, 12500.00 total tokens/s, 2500.00 output tokens/s"}
     ).rows
     assert cells(row, "mode input_tokens output_tokens output_tokens_per_s") == ("offline", 1000, 250, 2500)
+
+
+def test_sglangs_misspelt_limit_is_read(tmp_path):
+    load = "Backend: sglang\nTraffic request rate: inf\nMax reqeuest concurrency: 32   \nSuccessful"
+    (row,) = imported(tmp_path, {"a": SERVED.replace("Successful", load)}).rows
+    assert cells(row, "mode concurrency") == ("closed-loop", 32)
+
+
+def test_sglangs_tools_name_the_engine_that_they_drove(tmp_path):
+    other = json.dumps(SAVED | {"backend": "vllm", "total_output_tokens_retokenized": 50000})
+    offline = SERVED.replace("Serving", "Offline Throughput").partition("---")[0]
+    rows = imported(tmp_path, {"a": other, "b": offline}).rows
+    assert [cells(row, "engine mode") for row in rows] == [("vllm", "closed-loop"), ("sglang", "offline")]
+
+
+def test_a_rate_that_was_not_kept_is_no_open_loop(tmp_path):
+    result = imported(tmp_path, {"a": json.dumps(SAVED | {"max_concurrency": None, "request_rate": 100})})
+    assert cells(result.rows[0], "mode requests_per_s") == ("offline", None)
+    assert "100 requests a second were asked for and 4 served" in notes(result)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(SAVED | {"ramp_up_strategy": "linear"}),
+        "Traffic ramp-up strategy: linear.\nMaximum request concurrency: 64\n" + SERVED,
+    ],
+    ids=["saved", "printed"],
+)
+def test_a_ramp_is_no_one_load(tmp_path, text):
+    result = imported(tmp_path, {"a": text})
+    assert cells(result.rows[0], "mode concurrency") == (None, None) and "ramped up" in notes(result)
+
+
+def test_the_gaps_between_requests_keep_their_spread(tmp_path):
+    gamma = {"loadgen": {"request_rate": 4, "arrival_pattern": "gamma", "arrival_smoothness": 0.25}}
+    files = {
+        "a": json.dumps(SAVED | {"request_rate": 4, "burstiness": float("inf")}),
+        "b": json.dumps(AIPERF | {"input_config": gamma}),
+    }
+    assert [row["burstiness"] for row in imported(tmp_path, files).rows] == [0, 2]
+
+
+def test_the_range_of_a_sweep_is_not_the_runs_concurrency(tmp_path):
+    config = {"analyze": {"concurrency": {"start": 1, "stop": 64}}, "stimulus": {"concurrency": 10}}
+    assert (
+        imported(tmp_path, {"a": json.dumps(AIPERF | {"input_config": config})}).rows[0]["concurrency"] == 10
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        re.sub(r"\d[\d.]*\d", lambda found: "".join(chr(ord(one) + 0xFEE0) for one in found[0]), CSV),
+        CSV.replace('"1,023.50"', "1023.50")
+        .replace('"1,000.00"', "1'000")
+        .translate({44: ";", 46: ",", 39: "."}),
+        TABLE.partition("│ Output Token Throughput │ 1,")[0] + "Output token throughput (per sec): 1000.00\n",
+    ],
+    ids=["full-width", "points between thousands", "early GenAI-Perf"],
+)
+def test_other_ways_to_write_aiperfs_figures(tmp_path, text):
+    assert cells(imported(tmp_path, {"a": text}).rows[0], FIGURES) == (1023.5, 250, 1000, 110, 10)
+
+
+def test_a_figure_that_a_narrow_terminal_cut_is_named(tmp_path):
+    result = imported(tmp_path, {"a": TABLE.replace("110.00", "1,11…")})
+    assert "ttft_ms" not in result.rows[0] and "'1,11…' is not a number" in notes(result)
+
+
+def test_a_server_with_a_config_file_has_no_defaults(tmp_path):
+    result = imported(tmp_path, {"s.sh": "vllm serve Qwen/Qwen3-32B --config big.yaml\n", "r": SERVED})
+    assert "gpus" in lacking(result) and "big.yaml are not read" in notes(result)
+
+
+def test_a_quantized_checkpoint_does_not_take_the_activations_format(tmp_path):
+    server = "vllm serve Qwen/Qwen3-32B --dtype bfloat16 --quantization compressed-tensors\n"
+    assert "weight_precision" in lacking(imported(tmp_path, {"s.sh": server, "r": SERVED}), needed=False)
