@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from explorer.importing.reading import SERVING, Cells
 from explorer.validation.kind import Kind
-from explorer.validation.pace import SETTINGS
+from explorer.validation.pace import FABRIC, SETTINGS
 
 _VALUES = {
     "accelerator": "NAME", "model": "NAME", "software": "NAME", "engine": "vllm|sglang|NAME",
@@ -29,7 +29,7 @@ def needed(kind: Kind, row: Cells) -> list[str]:
 def wanted(kind: Kind, row: Cells, domain_gpus: int | None) -> Iterator[str]:
     names = [*SETTINGS.get(kind.name, ()), *["mode"] * (kind.name == SERVING)]
     if kind.name != SERVING and row.get("gpus", 0) > row.get("scale_up_domain", domain_gpus or 8):
-        names += ["scale_out", "nic_gbps"]
+        names += FABRIC
     names += ["spec_tokens", "spec_accept_len"] * (row.get("speculative") == "mtp")
     names += ["prefill_gpus"] * bool(row.get("disaggregated"))
     return (name for name in names if name not in row)

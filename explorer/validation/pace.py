@@ -16,11 +16,15 @@ SETTINGS = {
     "training": ("precision", "tp", "pp", "cp", "micro_batch", "zero_stage", "recompute", "software"),
     "serving": ("weight_precision", "kv_precision", "tp", "engine"),
 }
+FABRIC = ("scale_out", "nic_gbps")  # and these, where a run spans several domains
 _STAND_INS = {"weight_precision": "precision", "engine": "software"}
 
 
 def _blank(one: Outcome, kind: Kind) -> list[str]:
     names = SETTINGS.get(kind.name, ())
+    if kind.name in ("training", COLLECTIVES.name):
+        design = one.case.inputs.design
+        names += FABRIC if design["gpus"] > design["scale_up_domain"] else ()
     return [name for name in names if not (one.row.text(name) or one.row.text(_STAND_INS.get(name, name)))]
 
 

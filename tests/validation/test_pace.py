@@ -45,3 +45,9 @@ def test_few_published_collectives_are_called_slow():
     shared_table("collectives.csv")
     pace = explorer.validate(SHARED_DATA / "collectives.csv").summary["pace"]
     assert pace["slow"] + pace["fast"] <= 0.15 * len(pace["tests"])
+
+
+def test_an_answer_across_servers_names_the_fabric_that_it_assumed(tmp_path):
+    across = (SWEEP[0], SWEEP[1].replace(",8,", ",16,"))
+    assert "does not give scale_out and nic_gbps" in validation_text(summary_at(tmp_path, across, 0.5))
+    assert "does not give" not in validation_text(summary_at(tmp_path, SWEEP, 0.5))
