@@ -18,6 +18,7 @@ from explorer.cluster.records import per_design
 from explorer.schema.batch import Vector
 from explorer.scoring.mix.scorer import scorer_of
 from explorer.scoring.score import Scorer
+from explorer.space.offers import at_price
 from explorer.space.space import Space
 
 TOLERANCE = 0.002
@@ -51,7 +52,7 @@ def repriced(space: Space, prices: Mapping[Price, float]) -> Space:
     catalog, options = space.catalog, dict(space.options)
     for (name, quoted, *_), usd in prices.items():
         if quoted:
-            options[name] = options[name]._replace(price_usd=usd)
+            options[name] = at_price(options[name], usd)
         else:
             catalog = catalog.with_entry("accelerator", name, {"system_price_usd": usd})
     return replace(space, catalog=catalog, options=options)

@@ -139,6 +139,8 @@ def _factor_of(catalog: Catalog, key: str) -> str | None:
 
 def _owner_and_label(catalog: Catalog, kind: str, entry: str, field: str) -> tuple[str, str]:
     label = _FIELDS.get(field) or _first_clause(catalog.fields(kind)[field].meaning) or fmt.title(field)
+    if kind == "port":
+        return f"The engine on {entry.upper() if entry.startswith('cdna') else entry.title()} GPUs", label
     return fmt.title(kind) if entry in ("default", "shared") else value_name(kind, entry), label
 
 

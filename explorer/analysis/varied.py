@@ -12,6 +12,7 @@ from explorer.errors import InputError, suggest
 from explorer.schema.currencies import RATE_PREFIX, is_rate, rates_of
 from explorer.schema.quantities import parse_quantity
 from explorer.space.document import located
+from explorer.space.offers import at_price
 from explorer.space.space import Space
 from explorer.workloads.kinds import KNOBS
 
@@ -51,7 +52,7 @@ class Varied(NamedTuple):
     def set_to(self, space: Space, value: float) -> Space:
         """The figure is then certain."""
         if self.kind == OPTION:
-            quoted = space.options[self.name]._replace(price_usd=value)
+            quoted = at_price(space.options[self.name], value)
             return replace(space, options=space.options | {self.name: quoted})
         catalog = space.catalog
         if self.kind == "assumptions" and is_rate(self.field):

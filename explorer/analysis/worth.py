@@ -266,16 +266,23 @@ def _verdict(space: Space, knob: KnobWorth) -> Iterator[str]:
     def losses(one: ValueWorth) -> list[float]:
         return [cost_sign(space, name) * gap for name, gap in one["change"].items() if gap is not None]
 
+    def name(one: ValueWorth) -> str:
+        sold = any(point["maturity"] == "shipping" for point in one["front"])
+        return value_name(knob["knob"], one["value"]) + " (not on sale)" * (not sold)
+
     values = [one for one in knob["values"] if one["change"]]
     behind = [one for one in values if not _is_close(one)]
     if len(values) < 2:
         return
     if not behind:
         yield f"The choice is typically worth under {SLIGHT:.0%}."
+    elif better := [one for one in behind if min(losses(one)) <= -SLIGHT and max(losses(one)) < SLIGHT]:
+        best = min(better, key=lambda one: min(losses(one)))
+        baseline = value_name(knob["knob"], knob["baseline"])
+        yield f"{name(best)} is typically better than {baseline}, with {_changes(knob, best)}."
     elif any(min(losses(one)) <= -SLIGHT for one in behind):
         yield "Its values trade one objective for another."
     else:
-        best = listed([value_name(knob["knob"], one["value"]) for one in values if _is_close(one)], "or")
+        close = listed([name(one) for one in values if _is_close(one)], "or")
         following = min(behind, key=lambda one: min(losses(one)))
-        name = value_name(knob["knob"], following["value"])
-        yield f"Typically best: {best}; next is {name}, with {_changes(knob, following)}."
+        yield f"Typically best: {close}; next is {name(following)}, with {_changes(knob, following)}."

@@ -216,3 +216,17 @@ def read_offer(table: Table, catalog: Catalog, knobs: dict[str, Any], owned_gpus
         terms.gaps if gaps is None else gaps, years or terms.support_years, support_usd or terms.support_usd
     )
     return Option(knobs, price_usd, terms, quote)
+
+
+def support_share_of(option: Option | None) -> float | None:
+    """Of a quote's file, whose support takes its share of a new price. A typed `support_usd` stays."""
+    if not (option and option.quote and option.price_usd):
+        return None
+    usd = option.terms.support_usd
+    return usd / option.price_usd if usd == terms_of(option.quote, option.price_usd).support_usd else None
+
+
+def at_price(option: Option, usd: float) -> Option:
+    share = support_share_of(option)
+    terms = option.terms if share is None else option.terms._replace(support_usd=share * usd)
+    return option._replace(price_usd=usd, terms=terms)

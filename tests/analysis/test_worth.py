@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -137,7 +139,16 @@ def test_offers_are_held_against_one_named_design(tmp_path):
 def test_what_is_called_best_loses_nothing_in_its_table(kind):
     told = [knob for knob in explorer.worth(run_of(kind))["knobs"] if "Typically best" in knob["summary"]]
     for knob in told:
-        best = knob["summary"].partition("Typically best: ")[2].partition(";")[0].split(" or ")
+        named = knob["summary"].partition("Typically best: ")[2].partition(";")[0]
+        best = named.replace(" (not on sale)", "").split(" or ")
         close = [one for one in knob["values"] if value_name(knob["knob"], one["value"]) in best]
         assert close and all(abs(gap or 0) < 0.01 for one in close for gap in one["change"].values())
     assert told
+
+
+def test_a_value_that_only_gains_is_not_said_to_trade():
+    run = explorer.open_run(Path(__file__).parents[1] / "fixtures" / "run-v1")
+    with pytest.warns(UserWarning):
+        (knob,) = explorer.worth(run, "accelerator")["knobs"]
+    assert all(gap < -0.01 for gap in values_of({"knobs": [knob]}, "accelerator")["b200"]["change"].values())
+    assert knob["summary"].startswith("B200 is typically better than H100")

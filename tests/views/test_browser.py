@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 import explorer
 from tests.mix.support import CHAT, JOBS, TRAIN
+from tests.support import SMALL
 
 sync_api = pytest.importorskip("playwright.sync_api")
 
@@ -219,3 +221,33 @@ def test_no_internal_name_reaches_the_reader(serving_run, market_run, mix_run, e
         assert re.findall(r"\b[a-z]+(?:_[a-z0-9]+)+\b|Sobol|Error moe", text) == []
         assert re.search(r"Written on \d{4}-", text)
         assert "TTFT" not in text.partition("Assumptions and sources")[0] or "TTFT is the time to" in text
+
+
+def test_each_limit_on_the_budget_has_a_field_that_names_it(swept, opened):
+    limits = {"capex_usd": {"max": "6M"}, "capex_usd_p90": {"max": "3M"}}
+    run = swept(cluster=MARKET, limits=limits)
+    with opened(run) as page:
+        first = run.row(choice(page))
+        page.get_by_label("Budget, million").fill("")
+        assert choice(page) == first["design_id"]
+        page.get_by_label(re.compile("Budget: .*P90")).fill("")
+        page.locator("#designs button").first.click()
+        assert "≈" not in page.inner_text("#opened") and "512 " in page.inner_text("#designs")
+        page.fill("#price-0", "222222")
+        page.fill("#price-1", "222222")
+        page.fill("#price-2", "222222")
+        assert "≈" in page.inner_text("#opened")
+
+
+def test_a_quotes_file_and_what_is_owned_are_repriced_as_set_does(swept, opened, tmp_path):
+    option = {"name": "north", "quote": str(Path(__file__).parents[1] / "cases" / "quotes" / "north.csv")}
+    run = swept(cluster={}, option=[option], existing={"gpus": 80})
+    with opened(run) as page:
+        page.locator("#designs button").first.click()
+        page.get_by_label("Quote: north").fill("2400000")
+        shown, text = figures(page), page.inner_text("#opened")
+    assert all(words in text for words in ("what you own already", "not in the quote", "in the quote; our"))
+    space = {"workload": SMALL, "option": [option | {"price_usd": 2.4e6}], "existing": {"gpus": 80}}
+    with pytest.warns(UserWarning, match="north.csv"):
+        row = explorer.evaluate(space, draws=1)
+    assert shown == pytest.approx({name: row[name] for name in shown}, rel=0.001)

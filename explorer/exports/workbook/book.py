@@ -16,7 +16,7 @@ from explorer.exports.workbook.years import most_years, years_sheet
 from explorer.model.arrays import HOUR_S, YEAR_S
 from explorer.scoring.mix.scorer import MixScorer
 from explorer.scoring.score import Scorer, Trace
-from explorer.space.offers import terms_of
+from explorer.space.offers import support_share_of
 from explorer.wording import currency
 from explorer.words import format as fmt
 from explorer.words.describe import value_name
@@ -91,15 +91,6 @@ def _costs_of_work(scorer: Scorer, row: Row, trace: Trace) -> Iterator[Line]:
             yield result(fmt.title(name), "", usd, "money" if own == _RUN_COST else "rate", formula, note)
 
 
-def _support_share(scorer: Scorer, row: Row) -> float | None:
-    """Of a quote's file, whose support takes its share of a new price. A typed `support_usd` stays."""
-    option = scorer.space.options.get(row["option"])
-    if not (option and option.quote and option.price_usd):
-        return None
-    usd = option.terms.support_usd
-    return usd / option.price_usd if usd == terms_of(option.quote, option.price_usd).support_usd else None
-
-
 def workbook(scorer: Scorer, row: Row, about: Sequence[str]) -> bytes:
     """Each formula holds the model's own figure until it is recalculated."""
     trace = scorer.trace(scorer.stored([row]), scorer.nominal)
@@ -116,6 +107,6 @@ def workbook(scorer: Scorer, row: Row, about: Sequence[str]) -> bytes:
         Sheet("Summary", WIDTHS, first, has_header=False),
         bill_sheet(scorer, row, trace.plant),
         years_sheet(cash_flow(trace), life_years, prepaid=prepaid),
-        workings_sheet(trace, _support_share(scorer, row)),
+        workings_sheet(trace, support_share_of(scorer.space.options.get(row["option"]))),
     ]
     return xlsx(sheets, currency())

@@ -3,15 +3,18 @@
 const live = JSON.parse(document.getElementById("live").textContent);
 const place = Object.fromEntries(live.columns.map((column, at) => [column.name, at]));
 const objectives = live.columns.flatMap((column, at) => (column.sense ? [at] : []));
-const own = (column) => live.limits.filter((one) => one.side === "max" && plainOf(one.column) === column);
 const plainOf = (name) => live.columns[place[name]].plain;
+// What a reader can move: each of the file's maxima of the budget and the power, on whatever quantile.
+const maxima = [live.budget, "power_kw"].flatMap((column) => {
+  const own = live.limits.filter((one) => one.side === "max" && plainOf(one.column) === column);
+  return own.length ? own : [{ column, side: "max", value: Infinity }];
+});
 
 const START = {
   prices: live.prices.map((price) => price.usd),
   powerUsd: live.power_usd,
   use: live.use,
-  budget: own(live.budget)[0]?.value ?? Infinity,
-  power: own("power_kw")[0]?.value ?? Infinity,
+  maxima: maxima.map((one) => one.value),
   without: [],
 };
 
@@ -34,15 +37,10 @@ function valuesOf(design, given) {
   });
 }
 
-// The reader's budget and power take the place of the file's, on the same quantile.
-function limitsOf(given) {
-  const moved = [[live.budget, given.budget], ["power_kw", given.power]];
-  const replaced = moved.map(([column]) => own(column)[0]);
-  return [
-    ...live.limits.filter((one) => !replaced.includes(one)),
-    ...moved.map(([column, value], at) => ({ column: replaced[at]?.column ?? column, side: "max", value })),
-  ];
-}
+const limitsOf = (given) => [
+  ...live.limits.filter((one) => !maxima.includes(one)),
+  ...maxima.map((one, at) => ({ ...one, value: given.maxima[at] })),
+];
 
 const meets = (limit, value) => (limit.side === "max" ? value <= limit.value : value >= limit.value);
 
@@ -115,6 +113,6 @@ function choose(rows) {
 function answer(given) {
   const all = live.designs.map((design) => scored(design, given));
   const rows = within(all);
-  for (const one of rows) one.front = !rows.some((other) => dominates(other, one));
+  for (const one of rows) one.front = !rows.some((other) => other.design.maturity <= one.design.maturity && dominates(other, one));
   return { all, rows, chosen: rows.length ? choose(rows) : null };
 }

@@ -19,13 +19,16 @@ const percent = (share) => (share > 0.99 && share < 1 ? ">99%" : `${Math.round(1
 const change = (share) => (Math.abs(share) < 5e-4 ? "" : `${share > 0 ? "+" : ""}${(100 * share).toFixed(Math.abs(share) < 0.1 ? 1 : 0)}%`);
 
 function money(dollars) {
+  if (!dollars) return `${sign}0`;
   const amount = Math.abs(dollars) / rate;
   const [scale, letter] = [[1e12, "T"], [1e9, "B"], [1e6, "M"], [1e3, "k"], [1, ""]]
     .find(([least]) => least === 1 || Number(amount.toPrecision(3)) >= least);
   return `${dollars < 0 ? "-" : ""}${sign}${digits(amount / scale)}${letter}`;
 }
 
-const textOf = (row, at) => (live.columns[at].money ? money(row.values[at]) : row.design.texts[at]);
+// A quantile that has moved is only scaled with its nominal value.
+const isScaled = (row, at) => live.columns[at].name !== live.columns[at].plain && row.values[at] !== row.design.values[at];
+const textOf = (row, at) => (live.columns[at].money ? `${isScaled(row, at) ? "≈" : ""}${money(row.values[at])}` : row.design.texts[at]);
 const figure = (text, dataset = {}) => element("td", { className: "figure", dataset }, text);
 const tag = (text, className = "") => element("span", { className: `tag ${className}` }, text);
 const table = (className, headings, rows) => element("table", { className },
@@ -51,8 +54,12 @@ function buildControls() {
     byId("vendors").append(element("label", { className: "choice" }, box, ` ${vendor}`));
   }
   const unit = sign.trim();
-  field("narrow", "budget", `Budget, million ${unit}`, 1e6 * rate, START.budget, [0, Infinity], (given, x) => { given.budget = x; });
-  field("narrow", "power", "Power, kW", 1, START.power, [0, Infinity], (given, x) => { given.power = x; });
+  maxima.forEach(({ column, value }, at) => {
+    const { plain, title, money: isMoney } = live.columns[place[column]];
+    const [id, name, shown, factor] = isMoney ? ["budget", "Budget", `million ${unit}`, 1e6 * rate] : ["power", "Power", "kW", 1];
+    const label = `${column === plain && column !== "purchase_usd" ? name : `${name}: ${title}`}, ${shown}`;
+    field("narrow", byId(id) ? `${id}-${at}` : id, label, factor, value, [0, Infinity], (given, x) => { given.maxima[at] = x; });
+  });
   if (live.inexact.length) return;
   live.prices.forEach((price, at) => field("prices", `price-${at}`, `${price.label}, ${unit}`, rate, price.usd, [1, Infinity],
     needed((given, x) => { given.prices[at] = x; })));
@@ -61,7 +68,7 @@ function buildControls() {
 }
 
 function read() {
-  const given = { ...START, prices: [...START.prices] };
+  const given = { ...START, prices: [...START.prices], maxima: [] };
   const faults = [];
   for (const { input, factor, value, put, label } of fields) {
     const sound = input.validity.valid && (input.value !== "" || !put.needed);
@@ -85,7 +92,7 @@ function sentence({ rows, chosen }) {
     limited && `Its chance of staying within the limits is ${percent(odds)}${odds < live.advice.confidence ? ", which is too low to sign" : ""}.`,
     design.maturity ? "It cannot be bought today." : "",
     chosen.values[place.rent_tco_usd] < chosen.values[place.tco_usd] ? "Renting would cost less over its life." : "",
-    limited && `Designs here that meet the limits at nominal figures: ${whole(rows.length)}.`,
+    limited && `Designs here that meet the limits: ${whole(rows.length)}.`,
   ].filter(Boolean).join(" ");
 }
 
@@ -122,12 +129,15 @@ function list({ rows, chosen }) {
 function billOf(row) {
   const lines = row.design.bill.map(([item, count, each, basis]) => [live.texts[item], count, each, live.texts[basis]]);
   const moved = row.values[place.capex_usd] - row.design.values[place.capex_usd];
-  if (Math.abs(moved) >= 1) lines.push(["Your change of price, with its installation and freight", 1, moved, "your figure"]);
+  if (Math.abs(moved) >= 1) lines.push(["Your change of price, and what follows from it", 1, moved, "your figure"]);
   const rows = lines.map(([item, count, each, basis]) => element("tr", {},
     element("td", { className: "about" }, item, " ", tag(basis, basis === "quoted" ? "" : "basis")),
     figure(whole(count), { label: "Count" }), figure(whole(each / rate), { label: "Each" }), figure(whole((count * each) / rate), { label: "Total" })));
   const total = lines.reduce((sum, [, count, each]) => sum + count * each, 0);
+  const owned = total - row.values[place[live.budget]];
   return [element("h4", { className: "total" }, `The bill: ${sign}${whole(total / rate)}`),
+    live.budget !== "capex_usd" && element("p", {}, `Of that, ${money(owned)} is the worth of what you own already, at these prices. `
+      + `The new money is ${money(row.values[place[live.budget]])}.`),
     table("stacked", ["Item", "Count", `Each, ${sign}`, `Total, ${sign}`], rows)];
 }
 
