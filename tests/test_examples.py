@@ -215,4 +215,5 @@ def test_cost_or_pace(sweep):
         curve = rows.filter(feasible=True, accelerator=accelerator).sort("user_tokens_per_s")
         assert curve.height > 5 and curve["user_tokens_per_s"][-1] > 3 * curve["user_tokens_per_s"][0]
         assert curve["usd_per_million_tokens"][-1] > 10 * curve["usd_per_million_tokens"][0]
-    assert "joins the best of one accelerator" in str(explorer.plot(run).spec)
+    note = " ".join(cell["text"] for cell in explorer.plot(run).spec["vconcat"][-1]["data"]["values"])
+    assert "joins the best of one accelerator" in note

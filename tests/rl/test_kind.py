@@ -183,5 +183,5 @@ def test_a_run_can_be_explained_and_exported(tmp_path):
     assert {one["source"] for one in nearest} == {"NVIDIA", "volcengine"}
     explorer.export(run, design, "space", out=tmp_path / "one.toml")
     assert explorer.evaluate(tmp_path / "one.toml", draws=4)["step_time_s"] == rows[0]["step_time_s"]
-    with pytest.raises(InputError, match="use --to space or bom"):
+    with pytest.raises(InputError, match="use --to space, bom or xlsx"):
         explorer.export(run, design, "megatron")

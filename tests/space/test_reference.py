@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 from explorer.space.read import load_space
+from tests.mix.support import CHAT
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,5 +23,6 @@ def test_the_examples_of_the_space_file_page_load():
     assert list(load_space(document).options) == ["Vendor A", "Vendor B"]
     for assignment in re.findall(r"^\| `--set '?(.*?)'?` \|", page, re.MULTILINE):
         left_out = {"option": None} if assignment.startswith("cluster") else {}
+        left_out |= {"workload": [CHAT], "plan": None, "objectives": None} if ".chat." in assignment else {}
         before = load_space(document | left_out)
         assert load_space(document | left_out, [assignment]) != before

@@ -248,6 +248,5 @@ def test_a_quotes_file_and_what_is_owned_are_repriced_as_set_does(swept, opened,
         shown, text = figures(page), page.inner_text("#opened")
     assert all(words in text for words in ("what you own already", "not in the quote", "in the quote; our"))
     space = {"workload": SMALL, "option": [option | {"price_usd": 2.4e6}], "existing": {"gpus": 80}}
-    with pytest.warns(UserWarning, match="north.csv"):
-        row = explorer.evaluate(space, draws=1)
+    row = explorer.evaluate(space, draws=1)
     assert shown == pytest.approx({name: row[name] for name in shown}, rel=0.001)

@@ -138,7 +138,7 @@ def test_an_unfinished_run_is_shown_as_such(serving_run, tmp_path, capsys):
 def test_a_sweep_ends_with_its_picture_and_report(empty_run):
     picture, page = summary.finish_run(empty_run)
     assert picture.read_bytes().startswith(b"\x89PNG")
-    assert "Nothing is feasible. The limit that binds is capex_usd" in page.read_text("utf-8")
+    assert "Nothing is feasible. The limit that binds is capex." in page.read_text("utf-8")
     told = summary.summary_json(empty_run)
     assert (told["short_list"], told["violated"], told["files"]["report"]) == ([], "capex_usd", page)
 

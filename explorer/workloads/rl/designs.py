@@ -63,13 +63,6 @@ _seconds = partial(number, "s")
 _OF_PRETRAINING = set(training.PARTS)
 
 COLUMNS = {name: one for name, one in training.COLUMNS.items() if name not in _OF_PRETRAINING} | group(
-    "RL step parts",
-    time_rollout_s=_seconds("Waiting for rollouts; under `async-N`, only what training does not hide"),
-    time_logprob_s=_seconds("Log-probabilities and values"),
-    time_update_s=_seconds("The update"),
-    time_sync_s=_seconds("The weights' trip back, and swapping; state goes to the host and returns"),
-    time_driver_s=_seconds("Moving and scoring samples on the CPU"),
-) | group(
     "Rollouts",
     rollout_busy_s=_seconds("Generating one step's samples, hidden or not", title="Generating a step"),
     rollout_tail_share=number("", "Share of that time in which under a tenth of the answers still run",

@@ -90,6 +90,14 @@ COLUMNS = FIT_COLUMNS | group(
     time_retransmit_s=_seconds("Packet loss, timeouts and link flaps"),
     time_data_s=_seconds("Waiting for the data loader"),
 ) | group(
+    # In training these are 0 and not null, since programs sum all of a row's `time_*_s` to its step.
+    "RL step parts",
+    time_rollout_s=_seconds("Waiting for rollouts; under `async-N`, only what training does not hide"),
+    time_logprob_s=_seconds("Log-probabilities and values"),
+    time_update_s=_seconds("The update"),
+    time_sync_s=_seconds("The weights' trip back, and swapping; state goes to the host and returns"),
+    time_driver_s=_seconds("Moving and scoring samples on the CPU"),
+) | group(
     "Failures",
     checkpoint_interval_s=_seconds("Work between checkpoints to the fastest tier used"),
     goodput=number("", "Share of calendar time that yields work which is kept", headline=True,
@@ -111,4 +119,5 @@ COLUMNS = FIT_COLUMNS | group(
 )
 # fmt: on
 
+RL_PARTS = [name for name, column in COLUMNS.items() if column.group == "RL step parts"]
 PARTS = [name for name, column in COLUMNS.items() if column.group == "Step parts"]

@@ -20,7 +20,7 @@ from explorer.model.training.room import chance_of_fitting, reserved_bytes
 from explorer.model.training.step import Spill, Step, step
 from explorer.model.training.work import Work, work
 from explorer.schema.batch import Vector
-from explorer.workloads.training.designs import PARTS
+from explorer.workloads.training.designs import PARTS, RL_PARTS
 from explorer.workloads.training.inputs import Problem, Task
 from explorer.workloads.training.words import DATA_STAGES, OVERHEADS
 
@@ -151,6 +151,7 @@ def outcome(task: Task, problem: Problem, plan: Plan, error: Array, wanted: Coll
         columns |= {f"time_{name}_s": error * part for name, part in zip(Step._fields, lossless, strict=True)}
         columns["time_retransmit_s"] = np.maximum(busy_s - error * lossless.total, 0)
         columns["time_data_s"] = data_s
+        columns |= dict.fromkeys(RL_PARTS, 0.0)
     return Outcome(columns, tier, one.offload_room_bytes)
 
 
