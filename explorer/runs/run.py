@@ -19,6 +19,7 @@ from explorer.scoring.score import Scorer
 from explorer.space.results import result_schema
 from explorer.space.space import Space
 from explorer.workloads.kinds import COLUMNS, KNOBS
+from explorer.workloads.training.designs import RL_PARTS
 
 
 class UnfinishedRunWarning(UserWarning):
@@ -119,13 +120,18 @@ class Run:
         return self.designs.filter(pl.col("design_id").is_in(ids)).collect().sort(order)
 
 
+# Programs add up all `time_*_s` and `capex_*_usd`. By each later part, a column that is set where it is.
+_LATER_PARTS = {"capex_gaps_usd": "capex_usd"} | dict.fromkeys(RL_PARTS, "time_compute_s")
+
+
 def _with_later_columns(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Knobs and columns that were declared after a run was swept are null in it."""
+    """Knobs and columns that were declared after a run was swept are null in it, but for new parts of a sum."""
     stored = rows.collect_schema()
     types = {name: one.type for name, one in (KNOBS | COLUMNS).items()}
     types |= {name + end: "float" for name, one in COLUMNS.items() if one.headline for end in QUANTILES}
+    zeros = {part: 0.0 * pl.col(other) for part, other in _LATER_PARTS.items() if other in stored}
     return rows.with_columns(
-        pl.lit(None, pl.DataType.from_python(TYPES[one])).alias(name)
+        zeros.get(name, pl.lit(None, pl.DataType.from_python(TYPES[one]))).alias(name)
         for name, one in types.items()
         if name not in stored
     )

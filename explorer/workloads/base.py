@@ -72,7 +72,14 @@ class Solver(Protocol[Plans]):
         """The plans of one design: all that could be the best on the columns `traded` are among them."""
 
 
-class Work(ABC):
+class Pickled:
+    """A dataclass that goes to Ray's workers as its fields. What it has cached may hold functions."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(cast(Any, self))}
+
+
+class Work(Pickled, ABC):
     """What a cluster is for: one job, a queue of them, or a mix. Its record is a dataclass."""
 
     kind: ClassVar[str]

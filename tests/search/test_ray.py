@@ -1,6 +1,7 @@
 """Sweeps on real Ray processes, all on loopback."""
 
 import ipaddress
+import json
 import os
 import secrets
 import shutil
@@ -19,6 +20,7 @@ import ray
 import explorer
 from explorer.errors import InputError
 from explorer.search.ray_session import PRIVATE_RAYS, _reread_token, private_ray_settings
+from tests.mix.support import CHAT, JOBS, TRAIN
 
 
 def family(pid):
@@ -245,4 +247,27 @@ def test_a_node_with_another_version_of_the_package_is_named(cluster, add_node, 
     add_node(package.parent)
     assert "has explorer 0.0.1, but this machine has" in one_message(
         start("--address", cluster.address).finish(1)
+    )
+
+
+def test_a_mix_and_a_quote_reach_the_workers(tmp_path, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    quote = {"quote": str(Path(__file__).parents[1] / "cases" / "quotes" / "north.csv")}
+    rl = {"name": "tune", "kind": "rl", "model": "llama3-8b", "steps": 50, "samples_per_step": 256}
+    rl |= {"input_tokens": 500, "output_tokens": 1000, "after": "train"}
+    workloads = [TRAIN | {"deadline_days": 30, "runs_per_year": 4}, rl, CHAT, JOBS]
+    space = {"workload": workloads, "option": [quote, {"name": "own", "accelerator": "h100", "gpus": 128}]}
+    code = "import explorer, json, sys; explorer.sweep(json.loads(sys.argv[1]), sys.argv[2], draws=4, "
+    command = [
+        sys.executable,
+        "-P",
+        "-c",
+        code + "workers=1, report=False)",
+        json.dumps(space),
+        tmp_path / "ray",
+    ]
+    subprocess.run(command, check=True, timeout=180)
+    alone = explorer.sweep(space, tmp_path / "alone", draws=4, ray=False, report=False)
+    assert len(alone.front) and explorer.open_run(tmp_path / "ray").designs.collect().equals(
+        alone.designs.collect()
     )

@@ -9,7 +9,7 @@ from explorer.model.arrays import DAY_S, YEAR_S
 from explorer.schema.batch import Declared
 from explorer.schema.columns import QUANTILES
 from explorer.schema.keys import Key, keys
-from explorer.workloads.base import Row, Workload
+from explorer.workloads.base import Pickled, Row, Workload
 from explorer.workloads.jobs.kind import Jobs
 from explorer.workloads.kinds import KINDS, PLAN_KNOBS, columns_of, knobs_of
 from explorer.workloads.mix.columns import FOLLOWING_COLUMNS, OF_A_JOB, SHARE_COLUMNS, UNUSED
@@ -39,7 +39,7 @@ def is_run(kind: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Member:
+class Member(Pickled):
     name: str
     work: Workload[Any] | Jobs
     plan: dict[str, Any] = field(default_factory=dict, hash=False)  # overrides [plan]
