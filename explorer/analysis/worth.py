@@ -100,8 +100,10 @@ def _knob_worth(pool: Pool, knob: str, overall: Sequence[Row], anchors: Sequence
     fronts = pool.fronts(knob)
     # A size is a place along the front, and not a rival of the other sizes.
     references = [] if knob == "gpus" else pool.references(fronts, anchors)
-    worse_by = _worse_by(pool, fronts, references)
     matches = [pool.matches(row, knob) for row in overall]
+    if references and not all(matches):
+        references = _spanned_by_all(pool, fronts, anchors) or references
+    worse_by = _worse_by(pool, fronts, references)
     values = []
     for value, front in fronts.items():
         one = ValueWorth(
@@ -130,6 +132,18 @@ def _knob_worth(pool: Pool, knob: str, overall: Sequence[Row], anchors: Sequence
         one["summary"] = _value_summary(pool.space, result, one, len(overall))
     result["summary"] = _knob_summary(pool.space, result, len(overall))
     return result
+
+
+def _spanned_by_all(pool: Pool, fronts: Mapping[Any, Sequence[Row]], anchors: Sequence[Row]) -> list[Row]:
+    """A value's front can end where the knob stops making a difference. Beyond that, it would seem dear."""
+    ends = np.min([pool.costs(rows).max(axis=0) for rows in fronts.values() if rows], axis=0)
+    best = pool.front_of([row for rows in fronts.values() for row in rows])
+    within = relative_gaps(pool.costs(best), ends).max(axis=1) <= SLIGHT
+    return (
+        pool.closest([row for row, kept in zip(best, within, strict=True) if kept], anchors)
+        if any(within)
+        else []
+    )
 
 
 def _hold_against_a_baseline(

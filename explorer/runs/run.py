@@ -125,7 +125,7 @@ _LATER_PARTS = {"capex_gaps_usd": "capex_usd"} | dict.fromkeys(RL_PARTS, "time_c
 
 
 def _with_later_columns(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Knobs and columns that were declared after a run was swept are null in it, but for new parts of a sum."""
+    """Knobs and columns that are newer than a run are null in it, but for new parts of a sum."""
     stored = rows.collect_schema()
     types = {name: one.type for name, one in (KNOBS | COLUMNS).items()}
     types |= {name + end: "float" for name, one in COLUMNS.items() if one.headline for end in QUANTILES}

@@ -152,3 +152,13 @@ def test_a_value_that_only_gains_is_not_said_to_trade():
         (knob,) = explorer.worth(run, "accelerator")["knobs"]
     assert all(gap < -0.01 for gap in values_of({"knobs": [knob]}, "accelerator")["b200"]["change"].values())
     assert knob["summary"].startswith("B200 is typically better than H100")
+
+
+def test_a_value_is_not_dear_for_lacking_the_sizes_at_which_its_knob_is_void(tmp_path):
+    cluster = {"accelerator": "h100-sxm", "gpus": [96, 128, 192, 256, 384, 512, 768, 1024], "rails": 8}
+    cluster |= {"topology": ["rail-optimized", "rail-only"], "oversubscription": [1, 2]}
+    workload = SMALL | {"global_batch": {"min": 1024, "max": 3072}}
+    run = sweep({"workload": workload, "cluster": cluster}, tmp_path)
+    for one in values_of(explorer.worth(run, "oversubscription"), "oversubscription").values():
+        gaps = [gap for key in ("change", "worse_by") for gap in one[key].values() if gap is not None]
+        assert gaps and max(map(abs, gaps)) < 0.1

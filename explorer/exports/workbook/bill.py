@@ -15,7 +15,7 @@ from explorer.wording import currency
 from explorer.words.prices import basis_words, group_words
 
 # Quantity, to order, unit price, total and new money are the columns C, D, F, G and H.
-_WIDTHS = (18, 56, 10, 10, 10, 14, 15, 15, 9, 18, 70)
+_WIDTHS = (38, 56, 12, 12, 13, 14, 15, 15, 10, 26, 40)
 
 
 def _is_labour(line: BillLine) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -13,10 +14,10 @@ Style = Literal["text", "title", "head", "note", "count", "number", "share", "mo
 
 _MOST_CHARACTERS = 32_767  # in a cell
 _FORMATS: dict[Style, dict[str, object]] = {
-    "text": {"text_wrap": True},
+    "text": {"text_wrap": True, "align": "left", "indent": 1},
     "title": {"bold": True, "font_size": 14},
-    "head": {"bold": True, "bottom": 1, "text_wrap": True},
-    "note": {"font_color": "#555555", "indent": 1},
+    "head": {"bold": True, "bottom": 1, "text_wrap": True, "align": "left", "indent": 1},
+    "note": {"font_color": "#555555", "align": "left", "indent": 1},
     "count": {"num_format": "#,##0"},
     "number": {"num_format": "#,##0.00;-#,##0.00;-"},
     "share": {"num_format": "0.0%;-0.0%;-"},
@@ -58,9 +59,19 @@ def xlsx(sheets: Sequence[Sheet], shown: Currency) -> bytes:
             for column, width in enumerate(sheet.widths):
                 page.set_column(column, column, width)
             for row, cells in enumerate(sheet.rows):
+                page.set_row(row, _height(cells, sheet.widths))
                 for column, cell in enumerate(cells):
                     _write(book, page, (row, column), cell, shown)
     return file.getvalue()
+
+
+def _height(cells: Sequence[Cell], widths: Sequence[float]) -> float:
+    """In points. Not every program fits a row to its wrapped text."""
+    lines = [
+        len(textwrap.wrap(str(cell.value)[:1000], int(width) - 2)) if cell.style in ("text", "head") else 1
+        for cell, width in zip(cells, widths, strict=False)
+    ]
+    return 20 if cells and cells[0].style == "title" else 15 * min(max([1, *lines]), 8)
 
 
 def _write(

@@ -60,4 +60,4 @@ def years_sheet(years: Sequence[Year], life_years: float, *, prepaid: bool) -> S
     head = ["Year", "Years gone", *(f"{title}, {currency().code.upper()}" for title in TITLES.values())]
     rows = [[Cell(one, "head") for one in head], *rows, [Cell("Life", bold=True), Cell(""), *totals]]
     note = "Undiscounted, at today's prices. Year 0 is the purchase; staff holds the licences."
-    return Sheet("Years", (7, 8, *[15] * len(TITLES)), [*rows, [], [Cell(note, "note")]])
+    return Sheet("Years", (8, 9, *[15] * len(TITLES)), [*rows, [], [Cell(note, "note")]])
