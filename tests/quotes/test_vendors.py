@@ -111,3 +111,16 @@ def test_the_years_of_support(read, text):
 @pytest.mark.parametrize("text", GPUS)
 def test_servers_are_not_taken_for_cards(read, text):
     assert read(f"{HEAD}{text},4,$300000,$1200000")["gpus"] == GPUS[text]
+
+
+@pytest.mark.parametrize(
+    ("line", "doubt"),
+    [
+        ("Server support years 4-5,4,$9000,$36000", "support from year 4"),
+        ("Rack space rental with PDU,2,$9000,$18000", "what seems a rent"),
+    ],
+)
+def test_what_may_cover_less_than_it_seems_gets_a_warning(read, line, doubt):
+    assert doubt in " ".join(read(BODY + line)["warnings"])
+    whole = "Server support 3 years,4,$9000,$36000\nRack with PDU,2,$9000,$18000\n"
+    assert doubt not in " ".join(read(BODY + whole + line)["warnings"])

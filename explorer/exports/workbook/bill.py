@@ -144,7 +144,7 @@ def bill_sheet(scorer: Scorer, row: Row, plant: Plant) -> Sheet:
         part("What a quote lacks", "", [at for at, one in placed.items() if one["group"] == "gaps"], "gaps"),
         part("Extra capital", "extra_capital", [at for at in beyond if placed[at]["group"] == "extra"]),
     ]
-    return Sheet("Bill", _WIDTHS, [[Cell(one, "head") for one in head], *rows, *totals])
+    return Sheet("Bill", _WIDTHS, [[Cell(one, "head") for one in head], *rows, *totals], printed_columns=10)
 
 
 def _quote_row(at: int, formula: str, usd: float) -> list[Cell]:

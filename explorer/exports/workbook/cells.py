@@ -43,6 +43,7 @@ class Sheet(NamedTuple):
     widths: Sequence[float]
     rows: Sequence[Sequence[Cell]]
     has_header: bool = True
+    printed_columns: int = 0  # if not all
 
 
 def xlsx(sheets: Sequence[Sheet], shown: Currency) -> bytes:
@@ -53,6 +54,8 @@ def xlsx(sheets: Sequence[Sheet], shown: Currency) -> bytes:
             page.set_landscape()
             page.set_paper(9)  # A4
             page.fit_to_pages(1, 0)
+            if sheet.printed_columns:
+                page.print_area(0, 0, len(sheet.rows) - 1, sheet.printed_columns - 1)
             if sheet.has_header:
                 page.freeze_panes(1, 0)
                 page.repeat_rows(0)

@@ -63,6 +63,11 @@ def support_years(placed: Placed, noted: str | None, given: float | None) -> tup
             f"name its years {by('support_years')}."
             for one in own[:1]
         ]
+    if not noted and (first := min(year_named(one.text) or 1 for one in own)) > 1:
+        return max(terms), [
+            f"Line {own[0].where} has support from year {first:g}; the years before are taken as included. "
+            f"If not, name its years {by('support_years')}."
+        ]
     if any(year_named(one.text) == max(terms) for one in own):
         return max(terms), []
     doubts = [doubt for _, doubt in told[:1] if doubt]
@@ -89,9 +94,10 @@ def thin(placed: Placed) -> Iterator[str]:
             place.how == NAMED or (not one.amount and (one.included or in_a_bundle)) for one, place in own
         )
         soft = kind == "storage" and all(_is_software(one.text) for one, _ in own)
-        if own and not sure and (soft or paid < least * whole):
+        rented = all(says("cues", "rental", one.text) for one, _ in own)
+        if own and not sure and (soft or rented or paid < least * whole):
             price = f"only {paid / whole:.2%} of the price" if paid else "no price"
-            price = "no hardware" if soft else price
+            price = "no hardware" if soft else "what seems a rent" if rented else price
             yield (
                 f"Line {own[0][0].where} is taken for the cluster's {KINDS[kind].title}, with {price}, so we "
                 f"add none. If it is something else, name its group {by('groups')}."
