@@ -3,7 +3,8 @@
 import pickle
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -63,19 +64,32 @@ class RayPool:
 
     def map(self, tasks: Iterable[Task], seen: Keys) -> Generator[Batch]:
         waiting, shared = iter(tasks), ray.put(seen)
-        running: deque[Any] = deque()
+        running: deque[tuple[Any, Callable[[], Any]]] = deque()
         done = 0
         while True:
             if done % 64 == 0:
                 window = self._count_workers()
             for task in islice(waiting, max(0, window - len(running))):
-                running.append(self._entry.remote(self._expected, self._job, pickle.dumps(task), shared))
+                send = partial(self._entry.remote, self._expected, self._job, pickle.dumps(task), shared)
+                running.append((send(), send))
             if not running:
                 return
-            stream, points, own, cpu_s = _fetch(running.popleft())
+            stream, points, own, cpu_s = _fetch_or_resend(*running.popleft())
             self.task_cpu_s += cpu_s
             done += 1
             yield Batch(pa.ipc.open_stream(stream).read_all(), points.copy(), own.copy())
+
+
+def _fetch_or_resend(reference: Any, send: Callable[[], Any]) -> Any:
+    """A worker that outlives its node can report the broken socket as the task's error. Ray retries none."""
+    for _ in range(_RETRIES):
+        try:
+            return _fetch(reference)
+        except RayTaskError as error:
+            if not isinstance(error.cause, OSError):
+                raise
+            reference = send()
+    return _fetch(reference)
 
 
 def _fetch(reference: Any) -> Any:

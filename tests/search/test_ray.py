@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ import ray
 
 import explorer
 from explorer.errors import InputError
+from explorer.search.ray_pool import _fetch_or_resend
 from explorer.search.ray_session import PRIVATE_RAYS, _reread_token, private_ray_settings
 from tests.mix.support import CHAT, JOBS, TRAIN
 
@@ -271,3 +273,21 @@ def test_a_mix_and_a_quote_reach_the_workers(tmp_path, monkeypatch):
     assert len(alone.front) and explorer.open_run(tmp_path / "ray").designs.collect().equals(
         alone.designs.collect()
     )
+
+
+@pytest.mark.parametrize(
+    ("cause", "faults", "tries"), [(OSError, 2, 3), (OSError, 99, 9), (ValueError, 2, 1)]
+)
+def test_a_task_that_lost_its_nodes_socket_is_sent_again(monkeypatch, cause, faults, tries):
+    seen = []
+
+    def get(reference):
+        seen.append(reference)
+        if len(seen) <= faults:
+            raise ray.exceptions.RayTaskError("task", "Broken pipe", cause("Broken pipe"))
+        return ("rows",)
+
+    monkeypatch.setattr(ray, "get", get)
+    with nullcontext() if tries > faults else pytest.raises(ray.exceptions.RayTaskError):
+        assert _fetch_or_resend("first", lambda: "again") == ("rows",)
+    assert seen == ["first"] + ["again"] * (tries - 1)
