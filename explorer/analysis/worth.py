@@ -161,9 +161,10 @@ def _hold_against_a_baseline(
     anchors, signs = pool.closest(rows, references), [cost_sign(space, name) for name in space.objectives]
     targets, changes = pool.costs(anchors), []
     if len(signs) == 1 or (len(signs) == 2 and len(rows) > 1):
+        of_the_base = least_at_equal(*_segments(pool, rows), targets)
         for _, front in found:
             least = least_at_equal(*_segments(pool, front), targets)
-            changes.append(list(map(_typical, least.T, least_at_equal(*_segments(pool, rows), targets).T)))
+            changes.append(list(map(_typical, least.T, of_the_base.T)))
     if not changes or any(set(one) == {None} for one in changes):
         anchor = next(
             (one for one in rows if one["design_id"] == pool.recommended), anchors[len(anchors) // 2]

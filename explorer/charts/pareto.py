@@ -54,16 +54,20 @@ def pareto_spec(
     rows: list[Spec] = [
         {"hconcat": panels[start : start + 2], "spacing": 28} for start in range(0, len(panels), 2)
     ]
+    reading = " ".join(_reading(run, points, frames))
     if titled:
-        note = textwrap.wrap(" ".join(_reading(run, points, frames)), _KEY_LETTERS + 10)
+        note = textwrap.wrap(reading, _KEY_LETTERS + 10)
         rows += _key(run, points.listed[:MOST_LABELS])
         rows.append(_text_block([(line, 0, SOFT_INK, at) for at, line in enumerate(note)]))
+        framing: Spec = {"title": _title(run)}
+    else:  # for the page around it
+        framing = {"usermeta": {"narrow": _narrow(run, points, frames), "reading": reading}}
     return {
         "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
         "config": CONFIG,
         "padding": 20 if titled else 4,
         "datasets": {"designs": points.drawn},
-        **({"title": _title(run)} if titled else {"usermeta": {"narrow": _narrow(run, points, frames)}}),
+        **framing,
         "vconcat": rows,
         "spacing": 16,
     }
@@ -80,13 +84,6 @@ def _narrow(run: Run, points: Points, frames: Sequence[Frame]) -> Spec:
     }
     panels = [_panel(run.space, points, frame, place, zooms=False) for place, frame in enumerate(small)]
     return {"config": CONFIG | {"legend": legend}, "padding": 0, "vconcat": panels}
-
-
-def reading_of(run: Run) -> str:
-    """How to read the chart that has no title."""
-    points = points_of(run, None, None, None)
-    frames = [Frame(_axis(run, points, x), _axis(run, points, y), 0, 0) for x, y in points.pairs]
-    return " ".join(_reading(run, points, frames))
 
 
 def _title(run: Run) -> Spec:

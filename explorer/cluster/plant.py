@@ -194,11 +194,12 @@ def plant_of(machine: Machine, order: Order) -> Plant:
         prepaid_s=capital.prepaid_s,
     )
     meter_w = cost.meter_w(hw, bill.it_w)
+    always_usd_per_s = costs.per_busy_s(1.0)
     rates = Rates(
-        usd_per_busy_s=costs.per_busy_s(1.0),
+        usd_per_busy_s=always_usd_per_s,  # until `at_use`
         rental_usd_per_s=hw.cluster.gpus * hw.gpu.rental_usd_per_gpu_s,
         busy_w=meter_w * hw.site.busy_power_share,
-        usd_per_s=costs.per_busy_s(1.0),
+        usd_per_s=always_usd_per_s,
     )
     cables = layout.nic_links + layout.trunk_links
     columns = capex | {

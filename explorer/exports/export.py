@@ -17,7 +17,7 @@ from explorer.exports.vllm import vllm_engine
 from explorer.findings import MATURITIES
 from explorer.runs.run import Run
 from explorer.space.write import fixed_space_toml
-from explorer.wording import listed, money_in
+from explorer.wording import listed
 from explorer.words.format import csv_text
 from explorer.workloads.serving.kind import Serving
 from explorer.workloads.training.kind import Training
@@ -87,8 +87,7 @@ def content_of(run: Run, result: Export) -> str | bytes:
     from explorer.exports.workbook.book import workbook
 
     (row,) = current(run, [run.row(result["design_id"])])[0]
-    with money_in(run.space.currency):
-        return workbook(run.scorer, row, [result["description"], *warnings_of(result)])
+    return workbook(run.scorer, row, [result["description"], *warnings_of(result)])
 
 
 def _tidy(cell: object) -> object:

@@ -66,7 +66,7 @@ def _stake(knob: KnobWorth) -> float:
 def _card(space: Space, knob: KnobWorth, *, charted: bool) -> Card:
     values = knob["values"]
     if len(values) > MOST_VALUES:
-        values = sorted(values, key=lambda value: _gap(value))[:MOST_VALUES]
+        values = sorted(values, key=_gap)[:MOST_VALUES]
     charted &= len(space.objectives) > 1 and len(values) <= len(PALETTE) and _stake(knob) >= VISIBLE
     rows = [
         Value(

@@ -181,7 +181,8 @@ def live_data(run: Run, listed: Sequence[Row]) -> Json | None:
     terms, inexact = coefficients(scorer, rows, moving)
     bounds = [one for one in bounds_of(space.limits) if is_movable(one)]
     movable = list(dict.fromkeys([money_column(space), POWER, *(plain[one.column] for one in bounds)]))
-    prices = list(dict.fromkeys(price_of(scorer, row) for row in rows))
+    paid = [price_of(scorer, row) for row in rows]
+    prices = list(dict.fromkeys(paid))
     numbers = {row["design_id"]: row["number"] for row in listed}
     designs, size = [], 0
     for at, (row, draws) in enumerate(zip(rows, _draws(run, solved, nominal, movable), strict=True)):
@@ -194,7 +195,7 @@ def live_data(run: Run, listed: Sequence[Row]) -> Json | None:
             "vendor": clipped(vendor_name(row["vendor"]), 40),
             "maturity": MATURITIES.index(row["maturity"]),
             "departures": len((row["departures"] or "").split(",")) * bool(row["departures"]),
-            "price": prices.index(price_of(scorer, row)),
+            "price": prices.index(paid[at]),
             "odds": row["p_within_limits"],
             "values": [row[name] for name in columns],
             "texts": [

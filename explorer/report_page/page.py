@@ -16,7 +16,7 @@ from explorer.analysis.subject import runs, weighed_columns
 from explorer.analysis.worth import worth
 from explorer.catalog.entries import Entry, Figure
 from explorer.charts.axes import clipped
-from explorer.charts.pareto import pareto_spec, reading_of
+from explorer.charts.pareto import pareto_spec
 from explorer.charts.pictures import checked_path, page
 from explorer.charts.points import MOST_LABELS, numbered
 from explorer.cluster.coverage import work_of
@@ -72,7 +72,7 @@ def write_report(run: Run, out: Path) -> Path:
         found=found._replace(options=found.options[:MOST_OPTIONS]),
         said=said,
         live=live_data(run, listed),
-        reading=reading_of(run),
+        reading=charts["front"]["usermeta"]["reading"],
         terms=words.terms_in(" ".join(named)),
         in_words=partial(words.in_words, space),
         today=datetime.date.today().isoformat(),

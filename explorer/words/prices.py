@@ -32,7 +32,3 @@ def basis_words(line: Mapping[str, Any]) -> str:
         return _COVERS["quote"]
     words = [_COVERS.get(line["priced_by"]), _BASES.get(line["basis"], line["basis"]), line["date"]]
     return ", ".join(filter(None, words))
-
-
-def group_words(group: str) -> str:
-    return GROUP_WORDS[group]

@@ -12,7 +12,7 @@ from explorer.model.plant.bom import HARDWARE_GROUPS
 from explorer.scoring.mix.scorer import scorer_of
 from explorer.scoring.score import Scorer
 from explorer.wording import currency
-from explorer.words.prices import basis_words, group_words
+from explorer.words.prices import GROUP_WORDS, basis_words
 
 # Quantity, to order, unit price, total and new money are the columns C, D, F, G and H.
 _WIDTHS = (38, 56, 12, 12, 13, 14, 15, 15, 10, 26, 40)
@@ -67,7 +67,7 @@ def _row(at: int, line: BillLine, unit: Cell, to_order: str = "") -> list[Cell]:
     owned = line["quantity"] - line["to_order"]
     to_order = to_order or (f"MAX(C{at}-{owned:.12g},0)" if owned else f"C{at}")
     return [
-        Cell(group_words(line["group"])),
+        Cell(GROUP_WORDS[line["group"]]),
         Cell(line["item"]),
         Cell(line["quantity"], "count", within=None if line["unit"] == "lot" else ANY),
         Cell(line["to_order"], "number" if line["to_order"] % 1 else "count", to_order),

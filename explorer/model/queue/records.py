@@ -42,3 +42,8 @@ class Stream(NamedTuple):
     @property
     def demand_gpus(self) -> float:
         return float(self.run_s @ self.gpus / self.span_s)
+
+
+def largest_job(gpus: int, server: int) -> int:
+    """That so many GPUs can hold: beyond one server, a job takes whole ones."""
+    return gpus if gpus < server else gpus - gpus % server

@@ -13,7 +13,7 @@ from explorer.cluster.records import per_design
 from explorer.errors import InputError
 from explorer.model.arrays import Array
 from explorer.model.queue.calendar import Loans
-from explorer.model.queue.records import Pool
+from explorer.model.queue.records import Pool, largest_job
 from explorer.model.queue.waits import FIGURES
 from explorer.model.serving.fleet import availability
 from explorer.schema.batch import Vector
@@ -122,7 +122,7 @@ class Queues:
     def too_small(self, design: Row, pool_gpus: int, server: int) -> Refusal | None:
         """A job that never starts has no wait to count, so leaving it out would flatter a small cluster."""
         room = min(pool_gpus, design["scale_up_domain"]) if design["scale_out"] == "none" else pool_gpus
-        room = room if room < server else room - room % server
+        room = largest_job(room, server)
         if self.largest <= room:
             return None
         over = sum(int((work.stream.gpus > room).sum()) for work in self._works)

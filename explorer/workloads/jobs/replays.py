@@ -106,7 +106,7 @@ class Replays:
     def _tightest_gpus(self, setting: Setting) -> float:
         """While every run holds its most; none if the largest job must wait for one to end."""
         gpus = setting.pool.gpus - sum(max(one.gpus) for one in setting.loans.runs)
-        fits = self.largest <= (gpus if gpus < setting.pool.server else gpus - gpus % setting.pool.server)
+        fits = self.largest <= records.largest_job(gpus, setting.pool.server)
         return fits * (gpus - float(np.mean(setting.loans.hours)))
 
     def _at_rung(self, setting: Setting, rung: float) -> tuple[float, Vector]:
